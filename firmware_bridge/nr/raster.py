@@ -12,6 +12,7 @@ from firmware_bridge.nr.sequences import SUBCARRIERS, SYMBOLS
 
 SPACINGS_HZ = (15e3, 30e3)
 PERIOD_S = 0.02  # the period that phones assume; cells use 5 to 160 ms
+MAX_ERROR_HZ = 30e3  # of the receiver's oscillator
 PREFIX_SHARE = 144 / 2048
 MIN_RATE_HZ, MAX_RATE_HZ = 3.84e6, 122.88e6
 MIN_FREQUENCY_HZ, MAX_FREQUENCY_HZ = 400e6, 7.125e9
@@ -78,17 +79,27 @@ class Carrier:
         return body.numerator, FROM_CENTRE * body.denominator
 
     @property
+    def is_case_b(self) -> bool:
+        """The paired bands that allow 30 kHz (n5, n24 and n66) send their beams back to back, in twos."""
+        bands_hz = ((869e6, 894e6), (1525e6, 1559e6), (2110e6, 2200e6))
+        return self.spacing_hz == 30e3 and any(low <= self.frequency_hz <= high for low, high in bands_hz)
+
+    @property
     def max_beams(self) -> int:
         """TS 38.213, 4.1: eight above 3 GHz, and above 1.88 GHz in time-division bands at 30 kHz."""
-        in_paired_band_n66 = 2.11e9 <= self.frequency_hz <= 2.2e9
-        time_division = self.spacing_hz == 30e3 and self.frequency_hz > 1.88e9 and not in_paired_band_n66
+        time_division = self.spacing_hz == 30e3 and self.frequency_hz > 1.88e9 and not self.is_case_b
         return 8 if self.frequency_hz > 3e9 or time_division else 4
 
 
 def carriers_in(tuning: Tuning) -> list[Carrier]:
-    """Every point of the synchronisation raster whose whole SSB is inside the band, at both spacings."""
+    """Every point of the synchronisation raster whose whole SSB is inside the band, at both spacings.
+
+    A cell that phones reach only through LTE may lie off the raster. To hear it, tune to its SSB.
+    """
     below_3_ghz = (np.arange(1, 2500)[:, None] * 1.2e6 + np.array([1, 3, 5]) * 50e3).ravel()
     raster_hz = np.concatenate([below_3_ghz, np.arange(3e9, MAX_FREQUENCY_HZ, 1.44e6)])
+    if np.abs(raster_hz - tuning.frequency_hz).min() >= MAX_ERROR_HZ:
+        raster_hz = np.append(raster_hz, tuning.frequency_hz)
     room_hz = tuning.sample_rate_hz - 2 * np.abs(raster_hz - tuning.frequency_hz)
     return [
         Carrier(tuning, float(frequency_hz), spacing_hz)

@@ -9,12 +9,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from firmware_bridge.nr import sequences
-from firmware_bridge.nr.raster import FROM_CENTRE, Carrier
+from firmware_bridge.nr.raster import FROM_CENTRE, MAX_ERROR_HZ, Carrier
 from firmware_bridge.nr.sequences import SECTORS, SYNC
 from firmware_bridge.nr.ssb import Read, Ssb, identify
 
 WINDOW_S = 0.0205  # a period and an SSB, so that one lies wholly inside
-MAX_ERROR_HZ = 30e3
 BAND_SUBCARRIERS = 192  # the PSS fills 127; the rest keeps a peak between two samples from being missed
 SEGMENT = 2048  # many short FFTs are several times faster than one long one
 # The share of a symbol's energy that the PSS must explain. Noise gets there about once in a whole search.

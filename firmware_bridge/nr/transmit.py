@@ -55,8 +55,8 @@ def impair(
 
 
 def beam_start_s(carrier: Carrier, beam: int) -> float:
-    """From the start of the half frame, in patterns A and C of TS 38.213, 4.1."""
-    symbol = 14 * (beam // 2) + (2, 8)[beam % 2]
+    """From the start of the half frame, in cases A to C of TS 38.213, 4.1."""
+    symbol = (4, 8, 16, 20)[beam] if carrier.is_case_b else 14 * (beam // 2) + (2, 8)[beam % 2]
     symbol_s = (carrier.prefix + carrier.body) / carrier.tuning.sample_rate_hz
     return symbol * symbol_s + (symbol // int(HALF_SUBFRAME_S / symbol_s) + 1) * PREFIX_EXTENSION_S
 

@@ -62,7 +62,29 @@ def test_another_modulator_without_phase_compensation_is_received():
 
 def test_the_raster_holds_only_whole_blocks():
     found = [(c.frequency_hz, c.spacing_hz) for c in carriers_in(Tuning(3502.8e6, 7.68e6))]
-    assert found == [(3501.12e6, 15e3), (3502.56e6, 15e3), (3504.0e6, 15e3), (3502.56e6, 30e3)]
+    at_15_khz, at_30_khz = (3501.12e6, 3502.56e6, 3504.0e6, 3502.8e6), (3502.56e6, 3502.8e6)
+    assert found == [(hz, 15e3) for hz in at_15_khz] + [(hz, 30e3) for hz in at_30_khz]
+
+
+def test_a_cell_off_the_raster_is_heard_when_tuned_to():
+    carrier = Carrier(Tuning(3503.31e6, 7.68e6), 3503.31e6, 30e3)
+    heard = receive(noisy(bursts(carrier, 8, {5: flat(2)}), carrier=carrier), carrier.tuning)
+    assert links(heard) == {"pci8-beam5": 2}
+
+
+def test_case_b_beams_back_to_back_with_a_stronger_pss_and_data_beside_it():
+    carrier = Carrier(Tuning(2155.25e6, 7.68e6), 2155.25e6, 30e3)
+    grid, firsts = np.zeros((240, 28), complex), (4, 8, 16, 20)
+    for beam, first in enumerate(firsts):
+        grid[:, first : first + 4] = resource_grid(321, beam + 4).T * [2**0.5, 1, 1, 1]
+    for free in (*range(4), *range(12, 16), *range(24, 28)):
+        grid[:, free] = 1j ** np.random.default_rng(free).integers(4, size=240)
+    iq, info = py3gpp.nrOFDMModulate(grid=grid, scs=30, SampleRate=7_680_000)
+    heard, starts = receive(iq, carrier.tuning), [sum(info["SymbolLengths"][:first]) for first in firsts]
+    assert [ssb.beam for ssb in heard] == [0, 1, 2, 3]
+    assert [ssb.start for ssb in heard] == pytest.approx(starts, abs=0.1)
+    assert [beam_start_s(carrier, beam) * 7.68e6 for beam in range(4)] == pytest.approx(starts)
+    assert all(abs(ssb.h) == pytest.approx(1 / 256, rel=0.02) for ssb in heard)
 
 
 @pytest.mark.parametrize("rate_hz", [7.68e6, 10e6, 12.5e6])
