@@ -13,10 +13,11 @@ from agent.live.part import Part, Tick
 from agent.mqtt.payloads import decoded
 from agent.mqtt.topics import level
 
-# major version -> the topics' prefix, the position's key, and the key that says whether to trust it
+# major version -> the topics' prefix, the position's key, the key that says whether to trust it,
+# and the decimals of a timestamp's seconds
 DIALECTS = {
-    "2": ("uagv/v2", "agvPosition", "positionInitialized"),
-    "3": ("vda5050/v3", "mobileRobotPosition", "localized"),
+    "2": ("uagv/v2", "agvPosition", "positionInitialized", 2),
+    "3": ("vda5050/v3", "mobileRobotPosition", "localized", 3),
 }
 HEADER_IDS = 1 << 32
 
@@ -32,7 +33,7 @@ class Visualization(Part):
         self._connection, self._settings = agent.connection, settings
         self._serial_number = settings.serial_number or agent.config.device
         self._map_id = settings.map_id or agent.config.site
-        prefix, self._position_key, self._trust_key = DIALECTS[settings.version[0]]
+        prefix, self._position_key, self._trust_key, self._decimals = DIALECTS[settings.version[0]]
         vehicle = f"{settings.prefix or prefix}/{level(settings.manufacturer)}/{level(self._serial_number)}"
         self._topic = f"{vehicle}/visualization"
         self._version = settings.version + ".0" * (2 - settings.version.count("."))
@@ -47,10 +48,11 @@ class Visualization(Part):
         self._connection.publish(self._topic, msgspec.json.encode(self.message(tick.fix)))
 
     def message(self, fix: Fix) -> dict[str, Any]:
-        timestamp = datetime.fromtimestamp(fix.t, UTC).isoformat(timespec="milliseconds")
+        moment = datetime.fromtimestamp(fix.t, UTC)
+        fraction = f"{moment:%f}"[: self._decimals]
         message = {
             "headerId": self._header_id,
-            "timestamp": timestamp.replace("+00:00", "Z"),
+            "timestamp": f"{moment:%Y-%m-%dT%H:%M:%S}.{fraction}Z",
             "version": self._version,
             "manufacturer": self._settings.manufacturer,
             "serialNumber": self._serial_number,
