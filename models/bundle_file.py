@@ -31,6 +31,8 @@ CHECKSUM_LENGTH = 64
 ID_LENGTH = 8
 # Runtimes and processors round int8 arithmetic differently; a broken network is off by far more.
 SELF_TEST_TOLERANCE_STEPS = 3.0
+# Test inputs are the smallest of these whose output no silent network would pass for.
+SELF_TEST_INPUT_STEPS = (16, 32, 64, 128)
 
 
 class Version(msgspec.Struct):
@@ -257,15 +259,25 @@ def _array(npy: bytes) -> np.ndarray:
 
 def _example(flatbuffer: bytes) -> dict[str, np.ndarray]:
     network, rng = Network(flatbuffer), np.random.default_rng(0)
-    inputs = [rng.integers(-16, 16, tensor["shape"][1:]).astype(tensor["dtype"]) for tensor in network.inputs]
-    return {f"input{number}": values for number, values in enumerate(inputs)} | {
-        "output": network.run(*inputs)
-    }
+    _, zero = network.output["quantization"]
+    for size in SELF_TEST_INPUT_STEPS:
+        inputs = [rng.integers(-size, size, t["shape"][1:]).astype(t["dtype"]) for t in network.inputs]
+        output = network.run(*inputs)
+        if np.abs(output.astype(float) - zero).mean() > 3 * SELF_TEST_TOLERANCE_STEPS:
+            break
+    return {f"input{number}": values for number, values in enumerate(inputs)} | {"output": output}
 
 
 def _self_test(name: str, flatbuffer: bytes, example: list[np.ndarray]) -> None:
     *inputs, expected = example
-    output = Network(flatbuffer).run(*inputs).astype(float)
+    try:
+        network = Network(flatbuffer)
+    except (ValueError, RuntimeError) as error:  # which is also how it meets an operator newer than itself
+        raise UserError(
+            f"this machine's TFLite runtime cannot load {name!r} ({' '.join(str(error).split()):.200}). "
+            "Upgrade ai-edge-litert, or else train it again."
+        ) from None
+    output = network.run(*inputs).astype(float)
     if output.shape != expected.shape or not np.abs(output - expected).mean() <= SELF_TEST_TOLERANCE_STEPS:
         raise UserError(
             f"its network {name!r} fails its self-test on this machine. Check the TFLite runtime."

@@ -13,6 +13,8 @@ from models.bundle import Bundle, Card
 from models.bundle_file import MANIFEST, load_bundle, pack, unpack
 from models.evidence import Bounds
 from models.sense import SenseModel
+from models.training import linear
+from models.training.linear import export_linear
 from tests.support.bundles import rezipped, sealed
 
 CARD = Card(method="wayfix", seed=0, frame="f", bounds=Bounds(0, 0, 4, 3), centre=(2, 1))
@@ -126,3 +128,26 @@ def test_a_wrong_manifest_is_refused_with_its_cause(edit, cause):
 def test_an_array_that_is_not_what_its_header_says_is_refused(array):
     with pytest.raises(UserError, match="malformed"):
         unpack(rezipped(TINY, lambda _, files: files.update({TABLE: array})))
+
+
+def with_network(weights, replacement):
+    """A bundle whose self-test was made with `weights`, and whose network is another."""
+    bundle = unpack(TINY)
+    bundle.senses[0].networks = {"net": export_linear(weights, 6, 30)}
+    return rezipped(pack(bundle), lambda m, files: files.update(dict.fromkeys(m["self_tests"], replacement)))
+
+
+def test_a_silent_network_fails_the_self_test_of_a_quiet_one():
+    weights = np.eye(32)
+    unpack(with_network(weights, export_linear(weights, 6, 30)), self_test=True)
+    with pytest.raises(UserError, match="fails its self-test"):
+        unpack(with_network(weights, export_linear(0 * weights, 6, 30)), self_test=True)
+
+
+@pytest.mark.parametrize("version", ["SCHEMA_VERSION", "INT8_OPERATOR_VERSION"])
+def test_a_network_too_new_for_the_runtime_asks_for_an_upgrade(monkeypatch, version):
+    with monkeypatch.context() as patch:
+        patch.setattr(linear, version, 99)
+        too_new = export_linear(np.eye(2), 6, 30)
+    with pytest.raises(UserError, match=r"version '?99.*Upgrade ai-edge-litert"):
+        unpack(with_network(np.eye(2), too_new), self_test=True)

@@ -114,7 +114,7 @@ def huge_window(manifest, files):
     ("edit", "cause"),
     [
         (wrong_self_test, "fails its self-test"),
-        (junk_network, "Train it again"),
+        (junk_network, "not a valid Flatbuffer.*train it again"),
         (huge_window, "Train it again"),
         (lambda manifest, _: manifest["senses"][0].update(kind="sonar"), "'sonar' that this wayfix lacks"),
     ],
