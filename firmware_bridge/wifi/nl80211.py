@@ -1,13 +1,14 @@
 """The kernel's cache of access points, which anyone may read. Constants are from linux/nl80211.h."""
 
+import errno
 import os
 import socket
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 NETLINK_GENERIC = 16
-NLMSG_ERROR, NLMSG_DONE = 2, 3
+NLMSG_ERROR, NLMSG_DONE, MAX_ERRNO = 2, 3, 4095
 NLM_F_REQUEST, NLM_F_ACK, NLM_F_DUMP = 0x1, 0x4, 0x300
 GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_ID, CTRL_ATTR_FAMILY_NAME = 16, 3, 1, 2
 CMD_GET_SCAN, ATTR_IFINDEX, ATTR_BSS = 32, 3, 47
@@ -32,7 +33,7 @@ def open_socket() -> socket.socket:
 
 
 class ScanCache:
-    """Every method raises OSError if the kernel refuses."""
+    """Every method raises OSError if the kernel refuses, or its answer makes no sense."""
 
     def __init__(self, interface_index: int) -> None:
         self._interface = _attribute(ATTR_IFINDEX, struct.pack("=I", interface_index))
@@ -40,11 +41,11 @@ class ScanCache:
         self._socket.settimeout(ANSWER_TIMEOUT_S)
         try:
             name = _attribute(CTRL_ATTR_FAMILY_NAME, b"nl80211\0")
-            (family,) = self._ask(GENL_ID_CTRL, CTRL_CMD_GETFAMILY, NLM_F_ACK, name)
+            answers = list(self._ask(GENL_ID_CTRL, CTRL_CMD_GETFAMILY, NLM_F_ACK, name))
+            self._family = _value("=H", answers[0].get(CTRL_ATTR_FAMILY_ID, b"") if answers else b"")
         except OSError:
             self.close()
             raise
-        (self._family,) = struct.unpack("=H", family[CTRL_ATTR_FAMILY_ID])
 
     def access_points(self) -> list[AccessPoint]:
         """Network names are in the entries' information elements, which are never parsed."""
@@ -52,9 +53,9 @@ class ScanCache:
         entries = (_attributes(answer.get(ATTR_BSS, b"")) for answer in answers)
         return [
             AccessPoint(
-                address=int.from_bytes(entry[BSS_BSSID]),
-                dbm=struct.unpack("=i", entry[BSS_SIGNAL_MBM])[0] / 100 if BSS_SIGNAL_MBM in entry else None,
-                age_s=struct.unpack("=I", entry[BSS_SEEN_MS_AGO])[0] / 1000,
+                address=int.from_bytes(_value("6s", entry[BSS_BSSID])),
+                dbm=_value("=i", entry[BSS_SIGNAL_MBM]) / 100 if BSS_SIGNAL_MBM in entry else None,
+                age_s=_value("=I", entry[BSS_SEEN_MS_AGO]) / 1000,
                 joined=BSS_STATUS in entry,
             )
             for entry in entries
@@ -70,11 +71,17 @@ class ScanCache:
         while True:
             for kind, payload in _items(self._socket.recv(1 << 16), MESSAGE):
                 if kind in (NLMSG_ERROR, NLMSG_DONE):  # an error of 0 is the acknowledgement
-                    (status,) = struct.unpack_from("=i", payload)
-                    if status < 0:
-                        raise OSError(-status, os.strerror(-status))
+                    if (status := _value("=i", payload[:4])) < 0:
+                        code = min(-status, MAX_ERRNO)
+                        raise OSError(code, os.strerror(code))
                     return
                 yield _attributes(payload[GENERIC.size :])
+
+
+def _value(form: str, data: bytes) -> Any:
+    if len(data) != struct.calcsize(form):
+        raise OSError(errno.EPROTO, "the kernel's answer is malformed")
+    return struct.unpack(form, data)[0]
 
 
 def _attribute(kind: int, value: bytes) -> bytes:

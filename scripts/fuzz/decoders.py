@@ -15,6 +15,8 @@ from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 
@@ -27,6 +29,7 @@ from scripts.fuzz import Target
 
 ADDRESSES = ("00:16:ea:00:00:01", "00:16:ea:00:00:02")
 START_S = 5.0
+DATAGRAM_END = b"\n--\n"
 EDIT = struct.Struct("<BHB")  # change, cut out, splice or end; where; with what
 # kind -> (antennas, streams, the encoder's further arguments) of each seed
 PACKETS: dict[str, list[tuple]] = {
@@ -164,6 +167,52 @@ def netlink() -> Target:
             _decode("intel5300", chunk.data)
 
     return test_one, encode.datagrams(_packet_seeds("intel5300")[0])
+
+
+def nl80211() -> Target:
+    """The datagrams of a kernel that is asked for the family, and then for its scans."""
+    from firmware_bridge.wifi import DEVICE, live
+    from firmware_bridge.wifi import nl80211 as wire
+    from firmware_bridge.wifi.settings import WifiSettings
+
+    answers: list[bytes] = []
+
+    def receive(size: int) -> bytes:
+        if not answers:
+            raise TimeoutError
+        return answers.pop(0)
+
+    kernel = SimpleNamespace(recv=receive, send=len, settimeout=float, close=answers.clear)
+    patch.object(wire, "open_socket", lambda: kernel).start()
+    patch.object(live, "find_interface", lambda name: ("wlan0", 3)).start()
+    _workplace()
+
+    def test_one(data: bytes) -> None:
+        answers[:] = data.split(DATAGRAM_END)
+        with suppress(UserError):
+            scanner = live.Scanner(settings := WifiSettings())
+            scanner._asked_at = math.inf  # so that NetworkManager is never called
+            for chunk in iter(lambda: scanner.read(0), None):
+                for reading in DEVICE.decoder(settings).decode(chunk):
+                    check(reading)
+
+    def message(kind: int, attributes: dict[int, bytes]) -> bytes:
+        return wire.MESSAGE.pack(20 + len(body := packed(attributes)), kind, 0, 0, 0) + bytes(4) + body
+
+    def packed(attributes: dict[int, bytes]) -> bytes:
+        return b"".join(wire._attribute(*each) for each in attributes.items())
+
+    def entry(number: int) -> bytes:
+        fields = {
+            wire.BSS_BSSID: number.to_bytes(6),
+            wire.BSS_SIGNAL_MBM: struct.pack("=i", -3000 * number),
+            wire.BSS_SEEN_MS_AGO: struct.pack("=I", 1200 * number),
+        }
+        return message(34, {wire.ATTR_BSS: packed(fields)})
+
+    family = message(wire.GENL_ID_CTRL, {wire.CTRL_ATTR_FAMILY_ID: struct.pack("=H", 34)})
+    sound = [family, message(wire.NLMSG_ERROR, {}), entry(1) + entry(2), message(wire.NLMSG_DONE, {})]
+    return test_one, [DATAGRAM_END.join(sound)]
 
 
 def witmotion() -> Target:
@@ -329,5 +378,7 @@ TARGETS: dict[str, Callable[[], Target]] = {
     **{kind: partial(packets, kind) for kind in PACKETS},
     **{f"{kind}_kernels": partial(kernels, kind) for kind in PACKETS},
     **{kind: partial(table, kind) for kind in TABLES},
-    **{target.__name__: target for target in (netlink, witmotion, camera, csi, sigmf, rosbag, guess)},
+    **{
+        target.__name__: target for target in (netlink, nl80211, witmotion, camera, csi, sigmf, rosbag, guess)
+    },
 }

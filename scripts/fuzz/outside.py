@@ -8,15 +8,17 @@ import re
 import struct
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 from firmware_bridge.errors import UserError
 from scripts.fuzz import Target
+from scripts.fuzz.decoders import check
 
 if TYPE_CHECKING:
     from agent.live.agent import Agent
@@ -26,9 +28,13 @@ if TYPE_CHECKING:
 
 ROOT = Path(__file__).parents[2]
 DEMO_BUNDLE = ROOT / "agent" / "demo" / "demo.bundle"  # it has every sense of the default method
+STORED = ROOT / "tests" / "stored" / "format1"  # bundles of one small room
 ODD_NUMBERS = [0, -1, 1, 2, 3, 255, 10**4, 2**31, 2**63, -(2**63), 1e-300, 1e-9, 0.5, -0.5, 1e9, 1e300]
 ODD_VALUES = [*ODD_NUMBERS, None, True, "", "\n", "\u202e", [], {}, [0], [[0, 0]], {"": 0}]
 EDIT = struct.Struct("<HBB")  # what to spoil, how, and where
+MESSAGE = struct.Struct("7B")  # topic, wait, age, x, y, heading, radius
+ODD_METRES = [0, 1e-300, 1e-9, 1e-3, -1, math.pi, -math.pi, 14, -8, 1e4, 999999.9, 1e6, -1e6]
+START_S = 1000.0
 
 
 def bundle_file() -> Target:
@@ -50,7 +56,7 @@ def bundle_file() -> Target:
     return one, [pack(small), rezipped(pack(small), lambda *_: None)]
 
 
-def bundle_contents() -> Target:
+def bundle_contents(singles: Callable[[], list["Bundle"]]) -> Target:
     """A sense's number, and edits. What passes its trial run must then give fixes from true readings."""
     import numpy as np
 
@@ -61,15 +67,11 @@ def bundle_contents() -> Target:
     from models.bundle_file import pack, unpack
     from tests.support.bundles import rezipped
 
-    demo, readings = unpack(DEMO_BUNDLE.read_bytes()), _true_readings()
-    # One sense at a time: the sound ones would cost time, and could hide the fault.
-    singles = [
-        rezipped(pack(dataclasses.replace(demo, senses=[sense])), lambda *_: None) for sense in demo.senses
-    ]
+    files, readings = [rezipped(pack(bundle), lambda *_: None) for bundle in singles()], _true_readings()
 
     def one(data: bytes) -> None:
         try:
-            bundle = unpack(rezipped(singles[sum(data[:1]) % len(singles)], partial(_spoil, data[1:])))
+            bundle = unpack(rezipped(files[sum(data[:1]) % len(files)], partial(_spoil, data[1:])))
             as_text(bundle)
             rehearse(bundle)
         except UserError:
@@ -82,14 +84,36 @@ def bundle_contents() -> Target:
             _check(engine.fix(step / 2))
 
     rng = np.random.default_rng(0)
-    return one, [bytes([n]) + edit for n in range(len(singles)) for edit in (b"", rng.bytes(EDIT.size))]
+    return one, [bytes([n]) + edit for n in range(len(files)) for edit in (b"", rng.bytes(EDIT.size))]
+
+
+def _default_senses() -> list["Bundle"]:
+    """One at a time: the sound ones would cost time, and could hide the fault."""
+    demo = _demo()
+    return [dataclasses.replace(demo, senses=[sense], baselines=[]) for sense in demo.senses]
+
+
+def _published_senses() -> list["Bundle"]:
+    """DF-Loc, with each kind of answer. Its two outputs can as well be two classes, or a bin on each axis."""
+    from models.bundle_file import load_bundle
+
+    answers = [
+        {"type": "Coordinate", "centre": [3, 2], "unit_m": 2},
+        {"type": "Classes", "points": [[2, 2], [4, 3]], "spacing_m": 2},
+        {"type": "AxisBins", "points": [[3, 2]], "spacing_m": 2, "x_bins": 1},
+    ]
+    bundles = [load_bundle(STORED / "dfloc.bundle") for _ in answers]
+    for bundle, answer in zip(bundles, answers, strict=True):
+        bundle.senses[0].settings["answer"], bundle.baselines = answer, []
+        bundle.senses[0].settings["calibration"]["on_cells"] = 0.5
+    return bundles
 
 
 def _spoil(edits: bytes, manifest: dict, members: dict[str, bytes]) -> None:
     import numpy as np
 
     arrays = [name for part in (manifest, *manifest["senses"]) for name in part["arrays"].values()]
-    for what, how, where in EDIT.iter_unpack(edits[: min(len(edits) // EDIT.size, 3) * EDIT.size]):
+    for what, how, where in EDIT.iter_unpack(_whole(edits, EDIT, 3)):
         if what % 2:
             name, file = arrays[what // 2 % len(arrays)], io.BytesIO()
             np.save(file, _spoilt(np.load(io.BytesIO(members[name])), how, where))
@@ -115,9 +139,9 @@ def _true_readings() -> list:
 
 
 def _slots(value: Any) -> Iterator[tuple[Any, Any]]:
-    """Each place in decoded JSON, but for the names of members."""
+    """Each place in decoded JSON, but for the names of members and the tails of long lists."""
     if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
+        for key in value if isinstance(value, dict) else range(min(len(value), 4)):
             yield value, key
             if key not in ("arrays", "networks", "self_tests"):
                 yield from _slots(value[key])
@@ -178,35 +202,83 @@ def _deliver(agent: "Agent", topic: str, payload: bytes) -> None:
 
 
 def mqtt_inputs() -> Target:
-    """Lines of a topic's number and a payload, into an agent that has readings and a fix after each."""
+    """Lines of a topic's number and a payload, up to the engine's door. `mqtt_effects` goes on from there."""
+    import msgspec
+    import numpy as np
+
+    from agent.formats.vda5050 import Visualization
+
+    agent = _idle_agent(vda5050={"version": "3"})
+    assert agent.config.vda5050
+    visualization, fix = Visualization(agent, agent.config.vda5050), agent.engine.fix(0)
+    topics = [agent.topic("odometry"), agent.topic("hint"), "vda5050/v3/wayfix/b/state"]
+    clock = _stopped_clock()
+
+    def one(data: bytes) -> None:
+        agent._inputs._last.clear()
+        for line in filter(None, data.split(b"\n")[:6]):
+            _deliver(agent, topics[line[0] % len(topics)], line[1:])
+        readings, hints = agent._take_inputs()
+        for reading in readings:
+            check(reading)
+            assert 0 < reading.t[0] <= reading.t[-1] <= clock[0]
+        assert all(np.isfinite([h.x, h.y, h.heading or 0, 1 / h.radius]).all() for h in hints)
+        assert 0 <= visualization.message(fix)["referenceStateHeaderId"] < 2**32
+
+    pose = {"t": START_S - 0.5, "x": 1.5, "y": 2e0, "heading": -3}
+    lines = [b"%d" % n + msgspec.json.encode(pose | extra) for n in range(2) for extra in ({}, {"radius": 2})]
+    return one, [*lines, b"\n".join(lines), b'2{"headerId": 7, "errors": [{"a": "\\u00e9"}, null, true]}']
+
+
+def mqtt_effects() -> Target:
+    """Messages that are built to fit their schema, into an agent that has readings and a fix after each."""
     import msgspec
 
     from agent.engine import Engine
-    from agent.formats.vda5050 import Visualization
+    from agent.survey.store import Survey
+    from models.bundle_file import load_bundle
 
-    agent, readings = _idle_agent(vda5050={"version": "3"}), _true_readings()
-    assert agent.config.vda5050
-    agent.parts.append(Visualization(agent, agent.config.vda5050))
+    # The particles of a search are most of the cost, so the site is small and has only its quickest sense.
+    bundle, agent, clock = load_bundle(STORED / "wayfix.bundle"), _idle_agent(), _stopped_clock()
+    bundle.senses = [sense for sense in bundle.senses if sense.kind == "csi"]
+    readings = [
+        dataclasses.replace(reading, t=reading.t - reading.t[0] + START_S)
+        for reading in Survey.open(STORED / "survey").takes()[0].load().readings
+        if reading.name == "tx1"
+    ]
     agent.on_fix.append(_check)
-    topics = [agent.topic("odometry"), agent.topic("hint"), "vda5050/v3/wayfix/b/state"]
-    readings = [reading for reading in readings if type(reading).__name__ in ("Csi", "Magnetic")]
-    fresh = agent.engine
 
     def one(data: bytes) -> None:
-        agent.engine = Engine(fresh.bundle)
-        start = time.monotonic() - 0.3
+        agent.engine, clock[0] = Engine(bundle), START_S
+        agent._inputs._last.clear()
         for reading in readings:
-            agent.engine.hear(dataclasses.replace(reading, t=reading.t + start))
-        for line in filter(None, data.split(b"\n")[:6]):
-            _deliver(agent, topics[line[0] % len(topics)], line[1:])
-            agent.tick(time.monotonic())
+            agent.engine.hear(reading)
+        for topic, wait, age, *numbers in MESSAGE.iter_unpack(_whole(data, MESSAGE, 5)):
+            x, y, heading, radius = (ODD_METRES[n] if n < len(ODD_METRES) else n / 50 for n in numbers)
+            clock[0] += (0.1, 1e-6, 0.5, 30)[wait % 4]
+            t = clock[0] - (0, 0, 1e-9, 0.1, 4.9, -0.9)[age % 6]
+            message = {"t": t, "x": x, "y": y, "heading": heading, "radius": radius}
+            _deliver(agent, agent.topic(("odometry", "hint")[topic % 2]), msgspec.json.encode(message))
+            if topic % 4 < 2:  # else it waits for the next
+                agent.tick(clock[0])
         assert not agent._faults
 
-    poses = [{"x": x, "y": 2.0, "heading": 1e5} for x in (1.0, 1.1, 999999.0, 999999.1, -9e5)]
-    hints = [{"x": 1, "y": 2, "radius": radius} for radius in (1e-3, 1e-300, 9999)]
-    lines = [[b"0" + msgspec.json.encode(pose) for pose in poses], [b'2{"headerId": 7}', b'0{"t": 1e9}']]
-    lines += [[b"1" + msgspec.json.encode(hint), b"2", b"2"] for hint in hints]
-    return one, [b"\n".join(each) for each in lines]
+    drive = b"".join(MESSAGE.pack(0, 0, 0, 100 + 3 * step, 100, 0, 0) for step in range(4))
+    one(drive)
+    assert agent.engine.filter.estimate, "the readings do not reach the tracker"
+    return one, [drive, MESSAGE.pack(1, 0, 0, 100, 100, 0, 50) + drive]
+
+
+def _stopped_clock() -> list[float]:
+    """Its one element is now both the monotonic and the Unix time, so that an input can be repeated."""
+    clock = [START_S]
+    for module in ("agent.live.clock", "agent.mqtt.inputs"):
+        patch(f"{module}.time", SimpleNamespace(time=lambda: clock[0], monotonic=lambda: clock[0])).start()
+    return clock
+
+
+def _whole(data: bytes, record: struct.Struct, most: int) -> bytes:
+    return data[: min(len(data) // record.size, most) * record.size]
 
 
 def flashing() -> Target:
@@ -272,8 +344,10 @@ def configuration() -> Target:
 
 TARGETS: dict[str, Callable[[], Target]] = {
     "bundle-file": bundle_file,
-    "bundle-contents": bundle_contents,
+    "bundle-contents": partial(bundle_contents, _default_senses),
+    "bundle-published": partial(bundle_contents, _published_senses),
     "mqtt-inputs": mqtt_inputs,
+    "mqtt-effects": mqtt_effects,
     "flashing": flashing,
     "configuration": configuration,
 }

@@ -267,3 +267,33 @@ def test_an_entry_whose_strength_the_kernel_did_not_measure_is_dropped(kernel):
     with closing(DEVICE.connect(WifiSettings())) as scanner:
         chunks = [scanner.read(10), *iter(lambda: scanner.read(0), None)]
     assert decode(DEVICE, chunks).dbm.tolist() == [-60]
+
+
+FAMILY_FOUND = message(16, bytes(4) + attribute(1, struct.pack("=H", 34))) + message(2, bytes(20))
+
+
+def scan_of(address=bytes(6), signal=bytes(4), age=bytes(4)):
+    entry = attribute(1, address) + attribute(7, signal) + attribute(10, age)
+    return [FAMILY_FOUND, message(34, bytes(4) + attribute(47, entry)) + message(3, bytes(4))]
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        [message(2, bytes(20))],
+        [message(16, bytes(4)) + message(2, bytes(20))],
+        [FAMILY_FOUND, message(3, b"")],
+        [FAMILY_FOUND, message(2, struct.pack("=i", -(2**31)))],
+        scan_of(address=bytes(range(200))),
+        scan_of(signal=bytes(3)),
+        scan_of(age=b""),
+    ],
+)
+def test_a_malformed_answer_is_a_fault_of_the_adapter(kernel, answers):
+    waiting = iter(answers)
+    kernel._answers = lambda request: [next(waiting)]
+    with (
+        pytest.raises(UserError, match=r"scans of wlan0: .*(malformed|4095)"),
+        closing(DEVICE.connect(WifiSettings())) as scanner,
+    ):
+        scanner.read(10)
