@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import msgspec
 
@@ -12,6 +12,7 @@ from firmware_bridge.readings import AT_ORIGIN, Mount, Reading
 
 # A replay reads this far ahead, so no chunk may hold records further apart.
 MAX_CHUNK_SPAN_S = 1.0
+MAX_WAIT_S = 0.1
 
 
 class Chunk(NamedTuple):
@@ -47,6 +48,14 @@ class Transport(Protocol):
         """Everything that has arrived, or None if nothing did in time."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Queueing(Protocol):
+    """A transport that may be read only now and then, which spares a wake-up for each record."""
+
+    # Its records can wait `MAX_WAIT_S` in the kernel, and their own clock or rate still dates them.
+    can_wait: bool
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Plane geometry on poses: x, y and heading. Arrays hold one in each row."""
 
+import math
 from typing import Any
 
 import numba
@@ -10,31 +11,34 @@ from numba.extending import register_jitable
 Pose = Any
 
 
-def wrap(angle: np.ndarray) -> np.ndarray:
-    return (angle + np.pi) % (2 * np.pi) - np.pi
+def wrap(angle: Any) -> Any:
+    return (angle + math.pi) % math.tau - math.pi
 
 
-@register_jitable
-def pose_after(pose: Pose, step: Pose) -> Pose:
-    """Where `step`, given in the frame of `pose`, leads."""
-    cos, sin = np.cos(pose[2]), np.sin(pose[2])
-    return pose[0] + cos * step[0] - sin * step[1], pose[1] + sin * step[0] + cos * step[1], pose[2] + step[2]
+def pose_after(pose: Pose, step: Pose, trig: Any = math) -> Pose:
+    """Where `step`, given in the frame of `pose`, leads. `math` is far quicker than NumPy on one number."""
+    return _stepped(pose, trig.cos(pose[2]), trig.sin(pose[2]), step)
 
 
-def step_to(start: Pose, end: Pose) -> Pose:
+def step_to(start: Pose, end: Pose, trig: Any = math) -> Pose:
     """The step, in the frame of `start`, that leads to `end`."""
-    cos, sin, dx, dy = np.cos(start[2]), np.sin(start[2]), end[0] - start[0], end[1] - start[1]
+    cos, sin, dx, dy = trig.cos(start[2]), trig.sin(start[2]), end[0] - start[0], end[1] - start[1]
     return cos * dx + sin * dy, cos * dy - sin * dx, wrap(end[2] - start[2])
 
 
 def compose(poses: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """`pose_after`, for rows on either side."""
-    return np.stack(pose_after(poses.T, steps.T), axis=-1)
+    return np.stack(pose_after(poses.T, steps.T, np), axis=-1)
 
 
 def step_between(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """`step_to`, for rows on either side."""
-    return np.stack(step_to(starts.T, ends.T), axis=-1)
+    return np.stack(step_to(starts.T, ends.T, np), axis=-1)
+
+
+def all_after(poses: np.ndarray, step: Pose) -> np.ndarray:
+    """The tracker's particles after one and the same step."""
+    return each_after(poses, np.array(step, float).reshape(3, 1)) if any(step) else poses
 
 
 @numba.njit(cache=True)
@@ -42,8 +46,15 @@ def each_after(poses: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """`compose` for the tracker's particles. `steps` has one column for all, or one for each."""
     moved = np.empty((len(poses), 3))
     for i in range(len(poses)):
-        moved[i, 0], moved[i, 1], moved[i, 2] = pose_after(poses[i], steps[:, min(i, steps.shape[1] - 1)])
+        pose, n = (poses[i, 0], poses[i, 1], poses[i, 2]), min(i, steps.shape[1] - 1)
+        step = (steps[0, n], steps[1, n], steps[2, n])
+        moved[i, 0], moved[i, 1], moved[i, 2] = _stepped(pose, math.cos(pose[2]), math.sin(pose[2]), step)
     return moved
+
+
+@register_jitable
+def _stepped(pose: Pose, cos: Any, sin: Any, step: Pose) -> Pose:
+    return pose[0] + cos * step[0] - sin * step[1], pose[1] + sin * step[0] + cos * step[1], pose[2] + step[2]
 
 
 def interpolate(times: np.ndarray, poses: np.ndarray, at: np.ndarray, max_gap_s: float) -> np.ndarray:

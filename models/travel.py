@@ -26,7 +26,7 @@ class Travel:
         if self._pose is not None:
             turn_rad = abs(math.remainder(pose[2] - self._pose[2], math.tau))
             self.metres += math.dist(pose[:2], self._pose[:2]) + TRAVEL_PER_RAD_M * turn_rad
-        self._pose, self._odometry_t = pose, odometry.t[-1]
+        self._pose, self._odometry_t = pose, odometry.t.item(-1)
 
     def has_odometry(self, t: float) -> bool:
         return t - self._odometry_t <= ODOMETRY_SILENT_S

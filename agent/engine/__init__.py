@@ -93,6 +93,10 @@ class Engine:
             if old:  # until its own sense has something to say, the last word stands
                 seat.evidence, seat.heard_t = old.evidence, old.heard_t
 
+    def work_ahead(self, now: float) -> None:
+        """Let the senses hear what is due, so that the next fix takes less time."""
+        self._deliver(now)
+
     def fix(self, now: float) -> Fix:
         self._deliver(now)
         motion = None
@@ -105,16 +109,16 @@ class Engine:
 
     def _deliver(self, now: float) -> None:
         for source, batches in self._waiting.items():
-            if not batches or all(batch.t[0] > now for batch in batches):
+            if not batches or min([batch.t.item(0) for batch in batches]) > now:
                 continue
             reading = batches[0].join(batches)
             if len(batches) > 1 and (reading.t[1:] < reading.t[:-1]).any():
                 reading = reading[np.argsort(reading.t, kind="stable")]
-            first = bisect_right(reading.t, now - MAX_LATENESS_S - self.period_s)
-            due = bisect_right(reading.t, now)
-            batches[:] = [reading[due:]] if due < len(reading) else []
+            t = reading.t.tolist()
+            first, due = bisect_right(t, now - MAX_LATENESS_S - self.period_s), bisect_right(t, now)
+            batches[:] = [reading[due:]] if due < len(t) else []
             if first < due:
-                self._pass_on(source, reading if due - first == len(reading) else reading[first:due])
+                self._pass_on(source, reading if due - first == len(t) else reading[first:due])
 
     def _pass_on(self, source: tuple, reading: Reading) -> None:
         if isinstance(reading, Odometry):

@@ -15,6 +15,7 @@ import numpy as np
 from agent.config import Config
 from agent.engine import Engine
 from agent.fix import Fix
+from agent.live.beat import Beat
 from agent.live.clock import unix_from_monotonic
 from agent.live.feed import READ_TIMEOUT_S, Arrival, Feed
 from agent.live.fit import Fit
@@ -24,6 +25,7 @@ from agent.mqtt.connection import Connection
 from agent.mqtt.inputs import Inputs
 from agent.mqtt.messages import Hint, Status
 from agent.mqtt.topics import device_topic
+from agent.store.layout import KINDS_OF
 from agent.store.rehearsal import rehearse
 from firmware_bridge.readings import Odometry, Reading
 from models.bundle import Bundle
@@ -34,6 +36,8 @@ T = TypeVar("T")
 
 STATUS_PERIOD_S = 1.0
 HINT_REACH_M = 10.0  # beyond the surveyed area
+# A picture takes milliseconds to describe, so that is done this long before the fix is due.
+PICTURES_AHEAD_S = 0.05
 
 
 class Agent:
@@ -42,7 +46,9 @@ class Agent:
         self.engine = Engine(bundle, config.rate_hz)
         self.on_fix: list[Callable[[Fix], None]] = []
         self.parts: list[Part] = [Fit(self)]
-        self._throttles = [Throttle(feed) for feed in feeds]
+        self._cameras = [Throttle(feed) for feed in feeds if feed.stream.kind in KINDS_OF["camera"]]
+        self._others = [Throttle(feed) for feed in feeds if feed.stream.kind not in KINDS_OF["camera"]]
+        self._pictures: list[Arrival] | None = None  # those heard ahead of the coming tick
         self._throttled_for: Bundle | None = None
         self._most_packets_hz = math.inf
         self._faults: dict[Part, str] = {}
@@ -62,19 +68,22 @@ class Agent:
             rehearse(self.engine.bundle)
 
     def run(self, stop: threading.Event) -> None:
-        with self._started():
+        with self._started() as beat:
             due = time.monotonic()
-            while not stop.wait(max(due - time.monotonic(), 0)):
+            while True:
+                if self._cameras and not _wait_until(due - min(PICTURES_AHEAD_S, beat.period_s / 2), stop):
+                    self._hear_pictures(time.monotonic())
+                if _wait_until(due, stop):
+                    return
                 self.tick(time.monotonic())
                 # After a stall, missed ticks are skipped: only the present is worth a fix.
-                due += self.engine.period_s * max(
-                    math.ceil((time.monotonic() - due) / self.engine.period_s), 1
-                )
+                due = beat.after(time.monotonic())
 
     def tick(self, now: float) -> None:
-        arrivals = self._take_arrivals(now)
+        pictures, self._pictures = self._pictures, None
+        arrivals = self._take_arrivals(now, self._others + (self._cameras if pictures is None else []))
         readings, hints = self._take_inputs()
-        readings += [reading for arrival in arrivals for reading in arrival.readings]
+        readings += _readings_of(arrivals)
         for reading in readings:
             self.engine.hear(reading)
         for hint in hints:
@@ -91,18 +100,25 @@ class Agent:
         if self._announced != self.connection.connections:
             self._status_due, self._announced = now, self.connection.connections
             self._ask_parts(lambda part: part.connected())
-        tick = Tick(now, arrivals, readings, hints, fix)
+        tick = Tick(now, arrivals + (pictures or []), readings + _readings_of(pictures or []), hints, fix)
         self._ask_parts(lambda part: part.tick(tick))
         if now >= self._status_due:
             self._status_due = now + STATUS_PERIOD_S
             self._publish_status(now, fix)
 
-    def _take_arrivals(self, now: float) -> list[Arrival]:
+    def _hear_pictures(self, now: float) -> None:
+        self._pictures = self._take_arrivals(now, self._cameras)
+        if self._pictures:
+            for reading in _readings_of(self._pictures):
+                self.engine.hear(reading)
+            self.engine.work_ahead(now)
+
+    def _take_arrivals(self, now: float, throttles: list[Throttle]) -> list[Arrival]:
         if self._throttled_for is not self.engine.bundle:
             self._throttled_for = self.engine.bundle
             self._most_packets_hz = most_packets_hz(self.engine.bundle)
         most_hz, period_s = self._most_packets_hz, self.engine.period_s
-        return [arrival for throttle in self._throttles for arrival in throttle.take(now, most_hz, period_s)]
+        return [arrival for throttle in throttles for arrival in throttle.take(now, most_hz, period_s)]
 
     def _take_inputs(self) -> tuple[list[Reading], list[Hint]]:
         times, poses, hints = [], [], []
@@ -174,13 +190,14 @@ class Agent:
         return device_topic(self.config.site, self.config.device, leaf)
 
     @contextmanager
-    def _started(self) -> Iterator[None]:
+    def _started(self) -> Iterator[Beat]:
         self.connection.start()
         try:
             self.warm_up()
+            beat = Beat(time.monotonic(), self.engine.period_s)
             for feed in self.feeds:
-                feed.start()
-            yield
+                feed.start(beat)
+            yield beat
         finally:
             for feed in self.feeds:
                 feed.stop()
@@ -188,3 +205,12 @@ class Agent:
             self.connection.close()
             for feed in self.feeds:
                 feed.join(2 * READ_TIMEOUT_S)
+
+
+def _readings_of(arrivals: list[Arrival]) -> list[Reading]:
+    return [reading for arrival in arrivals for reading in arrival.readings]
+
+
+def _wait_until(t: float, stop: threading.Event) -> bool:
+    """Returns whether it was stopped."""
+    return stop.wait(max(t - time.monotonic(), 0))

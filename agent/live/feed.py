@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent.config import Stream
+from agent.live.beat import Beat
 from agent.live.health import Monitor, SensorHealth
 from agent.live.playback import LogEnded, Playback
-from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk, Transport
+from firmware_bridge.device import MAX_CHUNK_SPAN_S, MAX_WAIT_S, Chunk, Queueing, Transport
 from firmware_bridge.errors import UserError
 from firmware_bridge.kinds import device_of
 from firmware_bridge.readings import Reading
@@ -27,6 +28,9 @@ RECONNECT_AFTER_S, LONGEST_RECONNECT_S = 1.0, 30.0
 RECONNECT_CPU_SHARE = 0.1
 MAX_WAITING_CHUNKS, MAX_WAITING_S = 2048, 12.0
 OVERRUN = "not used in time"
+# A fast stream is read once for each fix, this long before it. Its newest record is then taken to have just
+# arrived, which the rate keeps true to a few milliseconds.
+READ_LEAD_S, FAST_HZ = 0.004, 40.0
 
 
 class Arrival(NamedTuple):
@@ -48,6 +52,7 @@ class Feed:
         self._dropped: Counter[str] = Counter()
         self._lock = threading.Lock()  # of the queue and the counters
         self._fruitless_from_cpu_s = math.inf
+        self._beat: Beat | None = None
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=str(stream), daemon=True)
 
@@ -55,8 +60,10 @@ class Feed:
         """Load the decoder's kernels, which can take seconds the first time."""
         self._device.warm_up()
 
-    def start(self) -> None:
+    def start(self, beat: Beat | None = None) -> None:
+        """Without the beat of the fixes, each record is read as it arrives."""
         self.warm_up()
+        self._beat = beat and beat.divided(MAX_WAIT_S)
         self._thread.start()
 
     def stop(self) -> None:
@@ -121,11 +128,14 @@ class Feed:
             self._decoder = self._device.decoder(self.stream.settings)
         self.monitor.opened(now := time.monotonic())
         is_log = isinstance(transport, Playback)  # opening it again would play it again
+        beat = self._beat if isinstance(transport, Queueing) and transport.can_wait else None
         while not self._stopping.is_set() and (is_log or not self.monitor.needs_reopening(now)):
             chunk, now = transport.read(READ_TIMEOUT_S), time.monotonic()
             if chunk:
                 self.receive(chunk, now)
                 self._fruitless_from_cpu_s = math.inf
+                if beat and self.monitor.steady_rate_hz >= FAST_HZ:
+                    time.sleep(max(beat.after(now + READ_LEAD_S) - READ_LEAD_S - time.monotonic(), 0))
 
 
 def feeds_for(streams: list[Stream]) -> list[Feed]:

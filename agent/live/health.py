@@ -71,6 +71,11 @@ class Monitor:
                     self._is_stuck = True
         return not self._is_stuck
 
+    @property
+    def steady_rate_hz(self) -> float:
+        """As of the last reading. It starts from zero after a silence."""
+        return self._count / self._memory_s
+
     def _has_varied(self, reading: Reading) -> bool:
         values = getattr(reading, reading.ROWS[0])
         last, self._last_values[reading.source] = self._last_values.get(reading.source), values[-1]

@@ -44,6 +44,9 @@ class EngineOnProbation(Engine):
     def hint(self, x: float, y: float, heading: float | None, radius: float) -> None:
         self._ask_both(lambda engine: Engine.hint(engine, x, y, heading, radius))
 
+    def work_ahead(self, now: float) -> None:
+        self._ask_both(lambda engine: Engine.work_ahead(engine, now))
+
     def fix(self, now: float) -> Fix:
         new, old = self._ask_both(lambda engine: Engine.fix(engine, now))
         if new and not self.has_passed:

@@ -82,7 +82,9 @@ class Plan:
         """Rows of x, y in the site's frame, as pixels right of and above the picture's lower left corner."""
         x, y, yaw = self.origin
         cos, sin = math.cos(yaw), math.sin(yaw)
-        return (points_m - (x, y)) @ (np.array([[cos, -sin], [sin, cos]]) / self.metres_per_pixel)
+        turn = np.array([[cos, sin], [-sin, cos]]) / self.metres_per_pixel
+        # By columns, which NumPy works through far faster.
+        return turn.dot(np.array([points_m[:, 0] - x, points_m[:, 1] - y])).T
 
     def covers(self, points_m: np.ndarray) -> np.ndarray:
         pixels = self.to_pixels(points_m)

@@ -13,7 +13,7 @@ from agent.tracker.cloud import Cloud
 MIN_BIN_M = 0.3
 BINS_ACROSS = 64
 FAINT_BIN = 0.002  # a bin with less than this share of the fullest one's weight joins nothing
-MEDIAN_STEPS = 12
+MEDIAN_STEPS, MEDIAN_TOLERANCE_M = 12, 2e-4
 MOST_HYPOTHESES = 5
 
 
@@ -23,7 +23,7 @@ class Hypothesis(NamedTuple):
     probability: float
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Estimate:
     x: float
     y: float
@@ -38,8 +38,8 @@ class Estimate:
 def estimate(cloud: Cloud) -> Estimate:
     """The place in the strongest hypothesis with the least expected distance to the truth."""
     group, sums = _groups(cloud.pose, cloud.weight)
-    ranked = (-sums[:, 0]).argsort()[:MOST_HYPOTHESES]
-    in_strongest = group == ranked[0]
+    ranked = sorted(enumerate(sums.tolist()), key=lambda pair: -pair[1][0])[:MOST_HYPOTHESES]
+    in_strongest = group == ranked[0][0]
     x, y, cos, sin, xx, xy, yy, radius95 = _describe(cloud.pose, cloud.weight, in_strongest)
     return Estimate(
         x=x,
@@ -48,7 +48,7 @@ def estimate(cloud: Cloud) -> Estimate:
         heading_spread=math.sqrt(-2 * math.log(min(math.hypot(cos, sin), 1) or 1e-9)),
         covariance=(xx, xy, yy),
         radius95=radius95,
-        hypotheses=[Hypothesis(x / weight, y / weight, weight) for weight, x, y in sums[ranked].tolist()],
+        hypotheses=[Hypothesis(x / weight, y / weight, weight) for _, (weight, x, y) in ranked],
         in_strongest=in_strongest,
     )
 
@@ -121,6 +121,8 @@ def _describe(pose: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> tuple
             share = w[i] / math.sqrt((px[i] - x) ** 2 + (py[i] - y) ** 2 + 1e-6)
             pull, step_x, step_y = pull + share, step_x + share * (px[i] - x), step_y + share * (py[i] - y)
         x, y = x + 1.5 * step_x / pull, y + 1.5 * step_y / pull
+        if abs(step_x) + abs(step_y) < MEDIAN_TOLERANCE_M * pull:
+            break
 
     xx = xy = yy = 0.0
     rings = np.zeros(512)  # of distance, from 1 mm, each 3% wider than the last

@@ -17,10 +17,9 @@ from agent.tracker.cloud import Cloud
 from agent.tracker.estimate import Estimate, estimate
 from agent.tracker.motion import Drive, Walk, any_velocity
 from agent.tracker.walls import passing_ratio
-from firmware_bridge.readings import AT_ORIGIN
 from models.evidence import Bounds
 from models.motion import MotionModel
-from models.poses import each_after
+from models.poses import all_after
 from models.sense import Evidence, Sense
 
 MIN_SEARCH_PARTICLES, MAX_SEARCH_PARTICLES = 3000, 60_000
@@ -89,7 +88,7 @@ class ParticleFilter:
 
     def mean_memory(self, sense: int) -> np.ndarray:
         assert self.cloud is not None
-        return self.cloud.weight @ self.cloud.memory[:, self._columns[sense]]
+        return self.cloud.weight.dot(self.cloud.memory)[self._columns[sense]]
 
     def stop(self) -> None:
         """Keep the present belief as the prior of every `stand` that follows."""
@@ -118,12 +117,8 @@ class ParticleFilter:
             parts.append(cloud)
             if clues and math.log(carried_off or UNSEEN) - min(support) < math.log(UNSEEN):
                 sources = []
-        count = (
-            self._needed(None)
-            if cloud is None
-            else int(max(NEWCOMER_SHARE, carried_off) * self._needed(self.estimate))
-        )
         for source in sources:
+            count = self._needed(None) if cloud is None else self._newcomers_needed(carried_off)
             newcomers = self._draw(source, max(count // len(sources), 1), motion, rng)
             newcomers.weight *= carried_off / len(sources)
             self._weigh(newcomers, sources, motion, drawn_from=source)
@@ -143,13 +138,15 @@ class ParticleFilter:
             memory = cloud.memory[:, :0] if clue.sense is None else cloud.memory[:, self._columns[clue.sense]]
             if clue is drawn_from and not memory.size:
                 continue
-            poses = motion.shift(cloud.pose, cloud.velocity, motion.now, evidence.t) if motion else cloud.pose
-            if evidence.mount != AT_ORIGIN:
-                poses = each_after(poses, np.array([[evidence.mount.x], [evidence.mount.y], [0.0]]))
+            to_sensor = (evidence.mount.x, evidence.mount.y, 0.0)
+            if motion:
+                poses = motion.shift(cloud.pose, cloud.velocity, motion.now, evidence.t, to_sensor)
+            else:
+                poses = all_after(cloud.pose, to_sensor)
             log_ratio = evidence.log_ratio(poses, memory if clue.weight else memory.copy())
             if clue is not drawn_from:
                 ratio = np.exp(log_ratio)
-                support.append(math.log(prior @ ratio))
+                support.append(math.log(prior.dot(ratio)))
                 cloud.weight = cloud.weight * (ratio if clue.weight == 1 else ratio**clue.weight)
         if clues and drawn_from is None:
             _doubt_outside(self._corners, cloud.pose, cloud.weight)
@@ -159,8 +156,7 @@ class ParticleFilter:
         evidence = clue.evidence
         poses = evidence.propose(count, rng)
         poses[:, 2] = np.where(np.isnan(poses[:, 2]), rng.uniform(-np.pi, np.pi, count), poses[:, 2])
-        if evidence.mount != AT_ORIGIN:
-            poses = each_after(poses, np.array([[-evidence.mount.x], [-evidence.mount.y], [0.0]]))
+        poses = all_after(poses, (-evidence.mount.x, -evidence.mount.y, 0.0))
         velocity = (
             np.zeros((count, 2)) if isinstance(motion, Drive) else any_velocity(count, self._motion, rng)
         )
@@ -176,6 +172,9 @@ class ParticleFilter:
         most = min(max(density * self._site_area, MIN_SEARCH_PARTICLES), share * MAX_SEARCH_PARTICLES)
         area = math.pi * estimate.radius95**2 if estimate else math.inf
         return int(min(fewest + max(density, LEAST_DENSITY) * area, most))
+
+    def _newcomers_needed(self, carried_off: float) -> int:
+        return int(max(NEWCOMER_SHARE, carried_off) * self._needed(self.estimate))
 
     def _resampled(self, cloud: Cloud) -> Cloud:
         assert self.estimate is not None

@@ -8,7 +8,9 @@ import numpy as np
 from agent.tracker.cloud import Cloud
 from agent.tracker.wheels import Wheels
 from models.motion import MotionModel
-from models.poses import Pose, each_after, step_to
+from models.poses import Pose, all_after, each_after, pose_after, step_to
+
+NO_STEP = (0.0, 0.0, 0.0)
 
 # Wheels slip now and then, by far more than their usual error.
 SLIPS_ONE_IN, SLIP_FACTOR = 20, 4.0
@@ -37,14 +39,16 @@ class Drive:
         )
         steps = rng.standard_normal((3, len(cloud)))  # by columns, which NumPy scales far faster
         steps[:, int(rng.random() * SLIPS_ONE_IN) :: SLIPS_ONE_IN] *= SLIP_FACTOR
-        steps *= [[position_sigma], [position_sigma], [heading_sigma]]
+        steps *= np.array([position_sigma, position_sigma, heading_sigma])[:, None]
         steps += np.array(self.step)[:, None]
         cloud.pose = each_after(cloud.pose, steps)
 
-    def shift(self, poses: np.ndarray, velocity: np.ndarray, start: float, end: float) -> np.ndarray:
-        return each_after(
-            poses, np.array(step_to(self.wheels.pose_at(start), self.wheels.pose_at(end)))[:, None]
-        )
+    def shift(
+        self, poses: np.ndarray, velocity: np.ndarray, start: float, end: float, then: Pose = NO_STEP
+    ) -> np.ndarray:
+        """Poses at `start` as they are at `end`, and after a further step."""
+        step = step_to(self.wheels.pose_at(start), self.wheels.pose_at(end))
+        return all_after(poses, pose_after(step, then))
 
 
 @dataclass(frozen=True)
@@ -75,10 +79,13 @@ class Walk:
         course /= np.maximum(np.abs(course) / model.top_speed, 1)
         cloud.pose[:, :2] += cloud.velocity * self.elapsed_s + noise[:, 2:4] * (WANDER * model.usual_speed)
 
-    def shift(self, poses: np.ndarray, velocity: np.ndarray, start: float, end: float) -> np.ndarray:
+    def shift(
+        self, poses: np.ndarray, velocity: np.ndarray, start: float, end: float, then: Pose = NO_STEP
+    ) -> np.ndarray:
         shifted = poses.copy()
-        shifted[:, :2] += velocity * (end - start)
-        return shifted
+        for axis in range(2):  # by columns, which NumPy adds far faster
+            shifted[:, axis] += velocity[:, axis] * (end - start)
+        return all_after(shifted, then)
 
 
 def any_velocity(count: int, model: MotionModel, rng: np.random.Generator) -> np.ndarray:

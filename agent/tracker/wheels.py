@@ -3,8 +3,6 @@
 import math
 from bisect import bisect_right
 
-import numpy as np
-
 from firmware_bridge.readings import Inertial, Odometry
 from models.poses import Pose, pose_after, step_to
 
@@ -66,11 +64,10 @@ class Gyroscope:
         self._turn = 0.0
 
     def hear(self, inertial: Inertial) -> None:
-        intervals = np.diff(inertial.t, prepend=self._last_t)
-        self._turn += float(
-            inertial.rotation[:, 2] @ np.where(intervals <= SILENT_AFTER_S, intervals, 0).clip(0)
-        )
-        self._last_t = max(self._last_t, inertial.t[-1])
+        for t, rate in zip(inertial.t.tolist(), inertial.rotation[:, 2].tolist(), strict=True):
+            if 0 < t - self._last_t <= SILENT_AFTER_S:
+                self._turn += rate * (t - self._last_t)
+            self._last_t = max(self._last_t, t)
 
     def take_turn(self, now: float) -> float | None:
         turn, self._turn = self._turn, 0.0

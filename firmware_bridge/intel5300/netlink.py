@@ -43,6 +43,8 @@ class Intel5300Settings(LinkSettings, kw_only=True, frozen=True):
 class NetlinkTransport(DatagramTransport):
     """Gives the records as a log holds them, and counts the gaps in the card's own numbering."""
 
+    can_wait = True
+
     def __init__(self, sock: socket.socket, pinger: Pinger | None = None) -> None:
         super().__init__(sock, self._record)
         self._pinger = pinger

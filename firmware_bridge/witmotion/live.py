@@ -30,6 +30,7 @@ class WitMotion:
         except BaseException:
             self.close()
             raise
+        self.can_wait = self._family is Family.STANDARD  # the other must be polled
         self._framer = Framer(self._family, self.dropped)
         self._unfinished: list[bytes] = []
         self._beat_at = self._frame_at = self._field_at = time.monotonic()

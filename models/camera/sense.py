@@ -52,6 +52,7 @@ class CameraSense(Sense):
         self._views = Views(model.arrays["columns"], model.arrays["poses"])
         self._cameras: dict[str, Camera] = {}
         self._recent: deque[tuple[float, float]] = deque(maxlen=NOVELTY_FRAMES)  # t, best similarity
+        self._focus: Focus | None = None
         self._searches = 0
 
     def hear(self, reading: Reading) -> None:
@@ -65,14 +66,16 @@ class CameraSense(Sense):
             return
         description = self._describe(self._backbone(rgb))
         if camera is None:
-            self._cameras[reading.name] = Camera(reading.mount, t, description, detail)
-            return
-        camera.is_changing, camera.news = differs(detail, camera.anchor), 0.0
+            camera = self._cameras[reading.name] = Camera(reading.mount, t, description, detail)
+        else:
+            camera.is_changing, camera.news = differs(detail, camera.anchor), 0.0
         if camera.is_changing:
             steps = max(1 - likeness(description, camera.newest), 0.0) / self._settings.step_change
             camera.news = min(steps, (t - camera.t) / SHARED_ERROR_S, 1.0)
             camera.anchor, camera.pool = detail, []
         camera.t, camera.newest, camera.is_new, camera.is_covered = t, description, True, False
+        # Matching now, about the last focus, keeps the work out of the fix.
+        self._add_to_pool(camera)
 
     def has_changed(self) -> bool | None:
         """Most cameras must agree: one alone may be watching somebody walk by."""
@@ -83,15 +86,20 @@ class CameraSense(Sense):
 
     def empty_pool(self) -> None:
         for camera in self._cameras.values():
-            camera.pool = []
+            if not camera.is_new:
+                camera.pool = []
+            elif len(camera.pool) != 1:
+                camera.pool = []
+                self._add_to_pool(camera)
 
     def observe(self, standing: bool, focus: Focus | None) -> ViewEvidence | None:
-        live = self._live()
+        self._focus, live = focus, self._live()
         fresh = [camera for camera in live if camera.is_new]
         if not fresh:
             return None
         for camera in fresh:
-            self._add_to_pool(camera, focus)
+            assert camera.matches
+            self._recent.append((camera.t, float(camera.matches.similarity.max())))
         if standing:
             t = max(camera.t for camera in fresh)
             sightings = [
@@ -115,14 +123,12 @@ class CameraSense(Sense):
         newest_t = max((camera.t for camera in seeing), default=0.0)
         return [camera for camera in seeing if newest_t - camera.t < self.stale_after_s]
 
-    def _add_to_pool(self, camera: Camera, focus: Focus | None) -> None:
+    def _add_to_pool(self, camera: Camera) -> None:
         if len(camera.pool) < POOL_FRAMES:
             camera.pool.append(camera.newest)
-            among = self._candidates(focus)
+            among = self._candidates(self._focus)
             similarities = self._views.compare(unit(np.sum(camera.pool, axis=0)), among)
             camera.matches = best_matches(similarities, self._views.poses[among])
-        assert camera.matches
-        self._recent.append((camera.t, float(camera.matches.similarity.max())))
 
     def _candidates(self, focus: Focus | None) -> np.ndarray:
         poses = self._views.poses

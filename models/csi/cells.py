@@ -37,26 +37,33 @@ class Cells:
         """q of the chosen cells. A link whose weight is zero was not heard."""
         if query.shape != self.looks.shape[1:] or link_weights.shape != query.shape[:1]:
             raise UserError("The bundle's networks do not fit its table of cells. Train it again.")
-        return _misfit(self.looks, self.starts, chosen, query, link_weights)
+        weights = link_weights.astype(np.float32).repeat(query.shape[1])
+        # Rounding alone leaves some distance, and a misfit must not be zero.
+        least = np.float32(sum(link_weights.tolist()))
+        looks = self.looks.reshape(len(self.looks), -1)
+        return _misfit(looks, self.starts, chosen, query.ravel().astype(np.float32), weights, least)
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, fastmath={"reassoc", "contract"})
 def _misfit(
-    looks: np.ndarray, starts: np.ndarray, chosen: np.ndarray, query: np.ndarray, link_weights: np.ndarray
+    looks: np.ndarray,
+    starts: np.ndarray,
+    chosen: np.ndarray,
+    query: np.ndarray,
+    weights: np.ndarray,
+    least: np.float32,
 ) -> np.ndarray:
-    misfit = np.empty(len(chosen))
-    for n, cell in enumerate(chosen):
-        to_mean, to_nearest = 0.0, np.inf
-        for row in range(starts[cell], starts[cell + 1]):
-            distance = 0.0
-            for link in range(len(link_weights)):
-                if link_weights[link] > 0:
-                    squared = np.int32(1)  # rounding alone leaves some, and a misfit must not be zero
-                    for d in range(query.shape[1]):
-                        difference = np.int32(np.int32(looks[row, link, d]) - np.int32(query[link, d]))
-                        squared = np.int32(squared + np.int32(difference * difference))
-                    distance += link_weights[link] * squared
-            if row == starts[cell]:
+    """All links lie in one row here, since one long sum is quicker than several short ones."""
+    misfit = np.empty(len(chosen), np.float32)
+    for n in range(len(chosen)):
+        first = starts[chosen[n]]
+        to_mean = to_nearest = np.float32(np.inf)
+        for row in range(first, starts[chosen[n] + 1]):
+            distance = least
+            for d in range(len(query)):
+                difference = np.float32(looks[np.uint64(row), d]) - query[d]
+                distance += weights[d] * difference * difference
+            if row == first:
                 to_mean = distance
             else:
                 to_nearest = min(to_nearest, distance)

@@ -49,7 +49,7 @@ class LinkState:
         self.t, self._rows = t, rows
 
     def newest(self, near_t: float = math.inf) -> np.ndarray:
-        row = min(bisect_left(self.t, near_t - self._period_s / 2), len(self.t) - 1)
+        row = min(bisect_left(self.t.tolist(), near_t - self._period_s / 2), len(self.t) - 1)
         return standardise(self._rows[row], self._mean_and_gain)
 
     def pooled(self) -> np.ndarray:
@@ -93,7 +93,8 @@ class CsiSense(Sense):
         self._transmitters = len({link.name for link in links})
         self._mount = links[0].mount
         self._cells = Cells(arrays["poses"], arrays["starts"], arrays["looks"])
-        self._cell_x = self._cells.poses[:, 0].copy()
+        self._cell_x, self._cell_y = self._cells.poses[:, :2].T.copy()
+        self._every_cell = np.arange(len(self._cell_x))
         self._regression = None
         if settings.regression_scale_m:
             self._regression = Regression(*(arrays[f"regression_{part.name}"] for part in fields(Regression)))
@@ -125,7 +126,7 @@ class CsiSense(Sense):
         heard = {n: link for n, link in enumerate(self._links) if len(link.t)}
         if not heard:
             return None
-        t = min(link.t[-1] for link in heard.values())
+        t = min(link.t.item(-1) for link in heard.values())
         features = {} if standing else {n: link.newest(t) for n, link in heard.items()}
         for link in heard.values():
             link.pool()
@@ -143,14 +144,14 @@ class CsiSense(Sense):
 
         elapsed_s, self._last_t = max(t - self._last_t, 0), t
         self._travel.pass_time(t, standing)
-        calibration, best = self._settings.calibration, float(misfit.min())
+        calibration, best = self._settings.calibration, misfit.item(misfit.argmin())
         fading = 0 if standing else math.exp(-elapsed_s / NOVELTY_MEMORY_S)
         self._log_novelty *= fading
         self._log_novelty += (1 - fading) * math.log(best / calibration.novel_misfit)
         # Fewer transmitters tell fewer places apart.
         beta = VAGUE_BETA if calibration.vague_error_m else calibration.beta
         likelihood = np.exp(beta * min(len(features) / self._transmitters, 1) * np.log(best / misfit))
-        likelihood /= (likelihood * cells_each).sum()
+        likelihood = likelihood.astype(float) / float((likelihood * cells_each).sum())
         common: dict[str, Any] = {
             "t": t,
             "poses": self._cells.poses.take(chosen, 0),
@@ -194,16 +195,14 @@ class CsiSense(Sense):
         count = len(self._cell_x)
         stride = count // FAR_CELLS_PER_FIX
         if focus is None or stride < 2:
-            return np.arange(count), 1.0
+            return self._every_cell, 1.0
         self._fixes += 1
-        first, last = self._cell_x.searchsorted([focus.x - focus.radius, focus.x + focus.radius])
-        near = first + np.flatnonzero(np.abs(self._cells.poses[first:last, 1] - focus.y) <= focus.radius)
-        far = np.arange(self._fixes % stride, count, stride)
-        is_near = (
-            (far >= first) & (far < last) & (np.abs(self._cells.poses[far, 1] - focus.y) <= focus.radius)
-        )
-        far = far[~is_near]
-        return np.concatenate([near, far]), np.repeat([1.0, stride], [len(near), len(far)])
+        stands_for = np.zeros(count, np.float32)
+        stands_for[self._fixes % stride :: stride] = stride
+        band = slice(*self._cell_x.searchsorted([focus.x - focus.radius, focus.x + focus.radius]))
+        stands_for[band][np.abs(self._cell_y[band] - focus.y) <= focus.radius] = 1
+        chosen = np.flatnonzero(stands_for > 0)
+        return chosen, stands_for.take(chosen)
 
     def _regress(self, t: float, features: dict[int, np.ndarray], share: float) -> SpreadEvidence | None:
         scale_m = self._settings.regression_scale_m

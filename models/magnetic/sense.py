@@ -75,7 +75,7 @@ class MagneticSense(Sense):
         if isinstance(reading, Odometry):
             self._travel.hear(reading)
         if not isinstance(reading, Magnetic):
-            self._turns_known_t = reading.t[-1]
+            self._turns_known_t = reading.t.item(-1)
             return
         if self._name not in (None, reading.name):
             raise UserError(

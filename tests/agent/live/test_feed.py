@@ -1,16 +1,20 @@
 import threading
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agent.config import Stream
 from agent.live import feed as feed_module
 from agent.live import health
-from agent.live.feed import MAX_WAITING_S, OVERRUN, Feed
+from agent.live.beat import Beat
+from agent.live.feed import MAX_WAITING_S, OVERRUN, READ_LEAD_S, Feed
 from agent.live.health import Monitor
-from firmware_bridge.device import Chunk
+from firmware_bridge.device import MAX_WAIT_S, Chunk
 from firmware_bridge.errors import UserError
 from firmware_bridge.intel5300.encode import encode
 from firmware_bridge.kinds import device_of
@@ -34,9 +38,9 @@ def opened(kind):
 
 
 @contextmanager
-def started(connect):
+def started(connect, beat=None):
     feed = Feed(INTEL, connect)
-    feed.start()
+    feed.start(beat)
     try:
         yield feed
     finally:
@@ -133,3 +137,44 @@ def test_readings_that_nobody_takes_are_bounded_and_counted():
     kept = [arrival.chunk.t for arrival in feed.take()]
     assert (kept[0], kept[-1]) == (99 - MAX_WAITING_S, 99)
     assert feed.health(99).dropped == {OVERRUN: 100 - len(kept)}
+
+
+@given(st.floats(0, 1e7), st.floats(0.01, 10), st.floats(-5, 1e6))
+def test_a_divided_beat_keeps_its_steps_short_and_meets_every_fix(first_t, period_s, later_s):
+    beat, t = Beat(first_t, period_s), first_t + later_s
+    due, divided = beat.after(t), beat.divided(MAX_WAIT_S)
+    assert -1e-6 < due - t < period_s + 1e-6
+    assert divided.period_s <= MAX_WAIT_S + 1e-9
+    assert divided.after(due - 1e-3) == pytest.approx(due, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rate_hz", "can_wait", "rests"), [(100, True, True), (20, True, False), (100, False, False)]
+)
+def test_only_a_fast_stream_that_can_wait_is_read_just_before_each_fix(monkeypatch, rate_hz, can_wait, rests):
+    clock, woken, heard = SimpleNamespace(now=0.0), [], []
+
+    class Card(Wire):
+        def read(self, timeout_s):
+            if clock.now > 5:
+                return super().read(timeout_s)
+            clock.now = max(clock.now, (len(heard) + 1) / rate_hz)
+            due = range(len(heard), int(clock.now * rate_hz + 1e-6))
+            heard.extend(due)
+            return Chunk(
+                clock.now, b"".join(encode(channel(30, seed=n), n * 10**6 // rate_hz, n) for n in due)
+            )
+
+    def sleep(seconds):
+        clock.now += seconds
+        woken.append(clock.now)
+
+    Card.can_wait = can_wait
+    monkeypatch.setattr(
+        feed_module, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep, thread_time=float)
+    )
+    with started(Card, Beat(0.03, 0.1)) as feed:
+        wait_for(lambda: clock.now > 5)
+    assert sum(len(reading) for arrival in feed.take() for reading in arrival.readings) == len(heard)
+    assert (len(woken) > 25) == rests == bool(woken)
+    np.testing.assert_allclose((np.array(woken) + READ_LEAD_S) % 0.1, 0.03, atol=1e-9)

@@ -1,20 +1,28 @@
 """The camera sense on a simulated room, with the tiny backbone."""
 
 import json
+import traceback
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from agent.config import Config, Mqtt, Stream
 from agent.engine import Engine
+from agent.live.agent import Agent
+from agent.live.feed import Feed
+from agent.live.part import Part
 from agent.replay import in_chunks, replay
 from agent.survey.store import Survey
-from firmware_bridge.camera.settings import YAW_BY_NAME
+from firmware_bridge.camera.pictures import encode_picture
+from firmware_bridge.camera.settings import YAW_BY_NAME, CameraSettings
+from firmware_bridge.device import Chunk
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Images, Mount, Odometry
 from firmware_bridge.simulator.site import TEST_VISIT, Site
 from firmware_bridge.simulator.views import Scenery
 from models.bundle_file import load_bundle
+from models.camera.backbone import Backbone
 from models.camera.sense import CameraSense
 from models.camera.views import Views
 from models.poses import wrap
@@ -24,7 +32,9 @@ from models.training import camera
 from models.training.camera.backbone import backbone, embed
 from models.training.camera.frames import collect_frames
 from models.training.job import Job
+from tests.support.broker import free_port, wait_for
 from tests.support.command import built_once, wayfix
+from tests.support.robot import Wire, running
 
 AREA_M2 = 30
 
@@ -96,6 +106,33 @@ def test_it_tracks_a_later_visit_and_beats_the_baselines(folder):
     assert result["mean"] < 0.3
     assert result["radius95_holds"] >= 0.9
     assert result["radius95_median"] < 0.5
+
+
+def test_the_live_agent_describes_pictures_between_its_fixes(bundle, later, monkeypatch):
+    feeds = [Feed(Stream("camera", CameraSettings(name=name)), Wire) for name in YAW_BY_NAME]
+    agent = Agent(Config(site="lab", device="robot1", mqtt=Mqtt(port=free_port())), bundle, feeds)
+    ticks, callers, describe = [], [], Backbone.__call__
+
+    def noting(backbone, rgb):
+        callers.append({frame.name for frame in traceback.extract_stack()})
+        return describe(backbone, rgb)
+
+    class Camera(Part):
+        def tick(self, tick):
+            if not ticks:
+                monkeypatch.setattr(Backbone, "__call__", noting)
+            ticks.append(tick)
+            if len(ticks) <= 3:
+                picture = encode_picture(later.of(Images)[0].rgb[len(ticks), ..., ::-1].copy())
+                feeds[0].receive(Chunk(tick.now, picture), tick.now)
+
+    agent.parts.append(Camera())
+    with running(agent):
+        wait_for(lambda: len(ticks) > 4)
+    assert len(callers) == 3
+    assert not any("tick" in names for names in callers)
+    assert [(len(tick.arrivals), len(tick.readings)) for tick in ticks[:5]] == [(0, 0), *[(1, 1)] * 3, (0, 0)]
+    assert ticks[1].fix.sensors == ("camera",)
 
 
 def test_the_bundle_keeps_under_a_hundredth_of_each_picture(folder, bundle):
@@ -170,8 +207,8 @@ def test_tracking_compares_no_more_views_on_a_larger_site(bundle, later, monkeyp
         poses = np.concatenate([model.arrays["poses"] + (20 * n, 0, 0) for n in range(copies)])
         views = {"poses": poses, "columns": np.tile(model.arrays["columns"], (copies, 1, 1))}
         sense = CameraSense(replace(model, arrays=model.arrays | views))
-        sense.hear(later.of(Images)[0][:1])
         sense.observe(False, Focus(*later.truth.pose[0, :2], 0.8))
+        sense.hear(later.of(Images)[0][:1])
     assert counts[1] < 1.3 * counts[0]
 
 

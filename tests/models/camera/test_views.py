@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Mount
 from models.camera.backbone import standardise
 from models.camera.detail import detail_of, differs, is_blank
-from models.camera.evidence import MISLED, Sighting, ViewEvidence
+from models.camera.evidence import MISLED, NEARNESS_SPREAD, Sighting, ViewEvidence, likelihood_ratio, odds
 from models.camera.model import Geometry
 from models.camera.views import INT8_SCALE, MAX_SHIFT, Matches, Views, best_matches, unit
 from models.evidence import Bounds
@@ -47,6 +48,22 @@ def test_the_ratio_averages_one_over_the_site(direction):
     ratio = Sighting(one_match([0, 0, direction]), GEOMETRY, Mount()).ratio(poses, site.area)
     assert ratio.mean() == pytest.approx(1, abs=0.08)
     assert ratio.min() >= MISLED
+
+
+@given(st.integers(0, 99), st.sampled_from([(), (20,)]))
+def test_the_ratio_is_a_mixture_of_students_distributions(seed, rows):
+    rng = np.random.default_rng(seed)
+    cameras, poses = rng.normal(0, (1, 1, 9), (20, 3)), rng.normal(size=(*rows, 5, 3))
+    poses[..., 0, 2] = np.nan
+    matches = Matches(poses, 0.1 * rng.random((*rows, 5)), rng.normal(size=(*rows, 5)))
+    east, north, turn = np.moveaxis(cameras[:, None] - poses, -1, 0)
+    place = stats.multivariate_t([0, 0], GEOMETRY.reach_m**2, df=4).pdf(np.stack([east, north], -1))
+    parallax = GEOMETRY.nearness * (north * np.cos(poses[..., 2]) - east * np.sin(poses[..., 2]))
+    miss = wrap(turn - GEOMETRY.column_rad * matches.shift + parallax)
+    aim = 2 * np.pi * stats.t.pdf(miss, 4, scale=np.hypot(GEOMETRY.aim_rad, NEARNESS_SPREAD * parallax))
+    mixture = (odds(matches, GEOMETRY) * 50 * place * np.nan_to_num(aim, nan=1)).sum(axis=-1)
+    ratio = likelihood_ratio(cameras, matches, GEOMETRY, 50)
+    np.testing.assert_allclose(ratio, MISLED + (1 - MISLED) * mixture)
 
 
 def test_four_mounted_cameras_place_a_body_beside_the_surveyed_route():

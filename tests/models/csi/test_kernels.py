@@ -31,7 +31,8 @@ def test_misfit(rows_per_cell, weights):
     distance = (1 + ((looks.astype(float) - query) ** 2).sum(axis=2)) @ weights
     expected = [own[0] + NEAREST_WEIGHT * own[1:].min() for own in np.split(distance, starts[1:-1])]
     cells = Cells(np.zeros((len(rows_per_cell), 3)), starts, looks)
-    np.testing.assert_allclose(cells.misfit(np.arange(len(expected)), query, np.array(weights)), expected)
+    misfit = cells.misfit(np.arange(len(expected)), query, np.array(weights))
+    np.testing.assert_allclose(misfit, expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("starts", [[0, 2, 9], [0, 1, 4], [-2, 2, 4], [0, 4]])
