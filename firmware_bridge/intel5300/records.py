@@ -17,11 +17,13 @@ from firmware_bridge.packets.table import (
     START,
     UNKNOWN,
     Format,
+    Read,
     add_gap,
     add_row,
     big_endian,
     copy_bytes,
     little_endian,
+    read_with,
     widened,
 )
 
@@ -46,7 +48,7 @@ MAX_RECORD_BYTES = 8192  # above the longest frame that the card receives
 @njit(cache=True)
 def index(buffer: np.ndarray) -> tuple[np.ndarray, int]:
     table = np.empty((2 * (len(buffer) // PAYLOAD) + 2, COLUMNS), np.int64)
-    n = at = used = 0
+    n = at = used = widened(0)  # for a bare 0, Numba would compile each helper once more
     address = UNKNOWN
     while at + BODY <= len(buffer):
         end = at + CODE + big_endian(buffer, at, 2)
@@ -80,7 +82,7 @@ def index(buffer: np.ndarray) -> tuple[np.ndarray, int]:
     return table[:n], used
 
 
-@register_jitable
+@njit(cache=True)
 def _starts_csi(buffer: np.ndarray, at: int) -> bool:
     """Whether a CSI record's header is here. Its lengths may yet be a little off, as patched drivers' are."""
     if at + PAYLOAD > len(buffer) or buffer[at + CODE] != CSI_CODE:
@@ -148,17 +150,16 @@ def _pair(buffer: np.ndarray, bit: int) -> int:
 @njit(cache=True)
 def unpack(buffer: np.ndarray, rows: np.ndarray) -> np.ndarray:
     streams = 1
-    for row in rows:
-        streams = max(streams, widened(buffer[row[START] + TX]))
-    h = np.empty((len(rows), SUBCARRIERS, ANTENNAS, streams), np.complex64)
-    values = h.reshape(-1).view(np.float32)
+    for i in range(len(rows)):
+        streams = max(streams, widened(buffer[rows[i, START] + TX]))
     # Gathering whole pairs first leaves the conversion to loops that vectorise.
     pairs = np.empty(SUBCARRIERS * ANTENNAS * streams, np.uint16)
-    counts = pairs.view(np.int8)
+    h = np.empty((len(rows), len(pairs)), np.complex64)
     for i in range(len(rows)):
         at = rows[i, START]
         rx, tx = widened(buffer[at + RX]), widened(buffer[at + TX])
-        pairs[:] = 0
+        for j in range(len(pairs)):
+            pairs[j] = 0
         for chain in range(rx):
             for stream in range(tx):
                 bit = 8 * (at + PAYLOAD) + 3 + 16 * (chain * tx + stream)
@@ -168,15 +169,17 @@ def unpack(buffer: np.ndarray, rows: np.ndarray) -> np.ndarray:
                     bit += 3 + 16 * rx * tx
                     out += ANTENNAS * streams
         energy = np.int32(0)
-        for j in range(len(counts)):
-            energy = np.int32(energy + counts[j] * counts[j])
+        for j in range(len(pairs)):
+            real, imaginary = np.int8(pairs[j]), np.int8(pairs[j] >> 8)
+            energy = np.int32(energy + real * real + imaginary * imaginary)
         power = 0.0
         for antenna in range(ANTENNAS):
             power += _POWER_OF_RSSI[buffer[at + RSSI + antenna]]
         gain = np.float32(np.sqrt(SUBCARRIERS * power * _GAIN_OF_AGC[buffer[at + AGC]] / energy))
-        for j in range(len(counts)):
-            values[np.uint64(i * len(counts) + j)] = gain * np.float32(counts[j])
-    return h
+        for j in range(len(pairs)):
+            real, imaginary = np.int8(pairs[j]), np.int8(pairs[j] >> 8)
+            h[i, j] = complex(gain * np.float32(real), gain * np.float32(imaginary))
+    return h.reshape(len(rows), SUBCARRIERS, ANTENNAS, streams)
 
 
 _POWER_OF_RSSI = np.r_[0.0, 10 ** (np.arange(1, 256) / 10)]  # 0 marks an absent antenna
@@ -184,19 +187,28 @@ _GAIN_OF_AGC = 10 ** (-(np.arange(256) + RSSI_OFFSET_DB) / 10)
 
 
 @njit(cache=True)
+def read(data: bytes, newest_t: float) -> Read:
+    return read_with(index, unpack, data, newest_t)
+
+
 def keep(buffer: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The CSI records, each after a frame that is blank but for its transmitter's address."""
-    kept = np.zeros((rows[:, END] - rows[:, START]).sum() + FRAME_END * len(rows), np.uint8)
-    ends = np.empty(len(rows), np.int64)
+    ends = np.cumsum(rows[:, END] - rows[:, START] + FRAME_END * (rows[:, ADDRESS] != UNKNOWN))
+    kept = np.zeros(ends.max(initial=0), np.uint8)  # out here, since NumPy's functions are slow to compile
+    _keep(buffer, rows, kept)
+    return kept, ends
+
+
+@njit(cache=True)
+def _keep(buffer: np.ndarray, rows: np.ndarray, kept: np.ndarray) -> None:
     at = 0
-    for n, row in enumerate(rows):
-        if row[ADDRESS] != UNKNOWN:
+    for n in range(len(rows)):
+        if rows[n, ADDRESS] != UNKNOWN:
             kept[at + 1], kept[at + CODE] = FRAME_END - CODE, FRAME_CODE
             for i in range(6):
-                kept[at + TRANSMITTER + i] = row[ADDRESS] >> 8 * (5 - i) & 0xFF
+                kept[at + TRANSMITTER + i] = rows[n, ADDRESS] >> 8 * (5 - i) & 0xFF
             at += FRAME_END
-        ends[n] = at = copy_bytes(buffer[row[START] : row[END]], kept, at)
-    return kept[:at], ends
+        at = copy_bytes(buffer[rows[n, START] : rows[n, END]], kept, at)
 
 
 def recognises(head: bytes) -> bool:
@@ -208,6 +220,7 @@ FORMAT = Format(
     title="an Intel 5300 log",
     index=index,
     unpack=unpack,
+    read=read,
     subcarrier_hz=SUBCARRIER_HZ.__getitem__,
     keep=keep,
     how_to_record="Record with bit 0x1 of connector_log set, while 802.11n (HT) frames arrive.",

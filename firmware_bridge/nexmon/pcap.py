@@ -3,7 +3,7 @@
 import struct
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -53,15 +53,15 @@ def _whole_frames(file: Path, dropped: Counter[str]) -> Iterator[bytes]:
     if link_type not in LINK_HEADER_BYTES:
         raise UserError(f"{file} has link type {link_type}, not Ethernet. {FORMAT.how_to_record}")
     tail = last_frame = b""
-    for block in chain([head[FILE_HEADER_BYTES:]], blocks):
+    for block, more in pairwise(chain([head[FILE_HEADER_BYTES:]], blocks, [b""])):
         data = tail + block
         packets, used = _packets(np.frombuffer(data, np.uint8), big, ticks, LINK_HEADER_BYTES[link_type])
         tail = data[used:]
-        whole, last_frame = split_last_frame(last_frame + packets.data)
+        frames = last_frame + packets.data
+        whole, last_frame = split_last_frame(frames) if more else (frames, b"")
         yield whole
         if len(tail) > RECORD_HEADER_BYTES + MAX_RECORD_BYTES:
             raise UserError(f"{file} is damaged: a record's length is impossible. Mend it with `pcapfix`.")
-    yield last_frame
     if tail:
         dropped[log.CUT_SHORT] += 1
 

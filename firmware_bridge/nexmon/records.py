@@ -23,10 +23,12 @@ from firmware_bridge.packets.table import (
     UNKNOWN,
     UNSUPPORTED,
     Format,
+    Read,
     add_row,
     big_endian,
     copy_records,
     little_endian,
+    read_with,
     scale_to_power,
     widened,
 )
@@ -141,16 +143,18 @@ def unpack(buffer: np.ndarray, rows: np.ndarray) -> np.ndarray:
             at += PACKET + little_endian(buffer, at, 2)
     h = np.zeros((len(rows), len(bins), cores, streams), np.complex64)
     flat = h.reshape(len(rows), -1).view(np.float32)
+    values = np.empty(64 << width, np.complex64)
     for i in range(len(rows)):
         at = first = rows[i, START]
         while at < rows[i, END]:
             slot = _slot(buffer, at)
             packed = buffer[at + VALUES : at + VALUES + (256 << width)]
-            out = flat[i, 2 * ((slot & 7) * streams + (slot >> 3)) :]
             if exponent:
-                floats.unpack(packed.view(np.uint32), bins, mantissa, exponent, out, 2 * cores * streams)
+                floats.unpack(packed.view(np.uint32), bins, mantissa, exponent, values)
             else:
-                _integers(packed.view(np.int16), bins, out, 2 * cores * streams)
+                _integers(packed.view(np.int16), values)
+            for tone in range(len(bins)):
+                h[i, tone, np.uint64(slot & 7), np.uint64(slot >> 3)] = values[bins[tone]]
             at += PACKET + little_endian(buffer, at, 2)
         rssi = np.int8(buffer[first + RSSI])
         scale_to_power(flat[i], len(bins), 10 ** (rssi / 10) if rssi < 0 else POWER_WITHOUT_RSSI_MW)
@@ -158,10 +162,14 @@ def unpack(buffer: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True)
-def _integers(pairs: np.ndarray, bins: np.ndarray, out: np.ndarray, stride: int) -> None:
-    for tone in range(len(bins)):
-        source, target = np.uint64(2 * bins[tone]), np.uint64(tone * stride)
-        out[target], out[target + np.uint64(1)] = pairs[source], pairs[source + np.uint64(1)]
+def _integers(pairs: np.ndarray, values: np.ndarray) -> None:
+    for i in range(len(values)):
+        values[i] = complex(np.float32(pairs[2 * i]), np.float32(pairs[2 * i + 1]))
+
+
+@njit(cache=True)
+def read(data: bytes, newest_t: float) -> Read:
+    return read_with(index, unpack, data, newest_t)
 
 
 def split_last_frame(data: bytes) -> tuple[bytes, bytes]:
@@ -175,6 +183,7 @@ FORMAT = Format(
     title="a Nexmon capture",
     index=index,
     unpack=unpack,
+    read=read,
     subcarrier_hz=lambda layout: _SUBCARRIER_HZ[layout % len(BANDWIDTHS_MHZ)],
     keep=copy_records,
     how_to_record="Record with `tcpdump -i wlan0 -w FILE dst port 5500` while the extractor runs.",

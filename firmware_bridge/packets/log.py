@@ -24,8 +24,8 @@ from firmware_bridge.packets.table import (
     MAX_GAP_ACROSS_WRAP_US,
     UNKNOWN,
     Format,
-    count_faults,
     elapsed_us,
+    widened,
 )
 
 BLOCK_BYTES = 1 << 18
@@ -60,14 +60,14 @@ def read_log(
     indexed = _indexed(form, blocks_of(file) if blocks is None else blocks, dropped)
     for (buffer, table), (_, following) in pairwise(chain(indexed, [NO_BLOCK])):
         _drop_stray_clocks(table, clock, following)
-        times_us, clock = elapsed_us(table, clock)
+        times_us = np.empty(len(table))
+        clock = elapsed_us(table, clock, times_us)
         times_us += now_us
         now_us = int(times_us[-1])
-        count_faults(table, lost)
-        if masks := list(sort_by_link(table, links, lost).values()):
-            wanted = np.logical_or.reduce(masks)
-            kept += int(wanted.sum())
-            yield from _chunks(form, buffer, table[wanted], times_us[wanted], start or 0.0)
+        if of_links := list(sort_by_link(table, links, lost).values()):
+            wanted = np.sort(np.concatenate(of_links))
+            kept += len(wanted)
+            yield from _chunks(form, buffer, table.take(wanted, axis=0), times_us[wanted], start or 0.0)
     if not kept or lost[FAULTS[BAD_LENGTH]] > kept:
         raise _refusal(form, file, lost)
     if lost[SECOND_TRANSMITTER] > MAX_STRAY_SHARE * (kept + lost[SECOND_TRANSMITTER]):
@@ -135,7 +135,8 @@ def _chunks(
 @njit(cache=True)
 def _last_rows(rows: np.ndarray, times_us: np.ndarray) -> np.ndarray:
     """Where chunks end. A decoder sees only kept rows, so one ends where a dropped row hid a clock step."""
-    seen_us, _ = elapsed_us(rows, UNKNOWN)
+    seen_us = np.empty(len(rows))
+    elapsed_us(rows, widened(UNKNOWN), seen_us)
     last = np.ones(len(rows), np.bool_)
     first = 0
     for i in range(1, len(rows)):

@@ -1,6 +1,5 @@
 """The table of records that a format's `index` makes of a buffer, and the clock that runs through it."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +36,11 @@ STEP_BACK_US = 1000  # the time taken to have passed when the clock steps back
 widened: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 
+# What `read_with` returns: the bytes used and each row's time. If the rows are all good and alike, then their
+# address, layout and `Csi.h`; if not, their table.
+Read = tuple[int, np.ndarray, int, int, np.ndarray | None, np.ndarray | None]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Format:
     """How one device lays out its records. Buffers are uint8 arrays."""
@@ -51,11 +55,41 @@ class Format:
     keep: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
     how_to_record: str  # for a log with no CSI in it
     advice: dict[int, str]  # for a log whose records have this fault
+    # `read_with` this format's functions, as one kernel: each call into Numba costs more than a packet.
+    read: Callable[[bytes, float], Read] | None = None
 
 
-def count_faults(table: np.ndarray, dropped: Counter[str]) -> None:
-    counts = np.bincount(table[:, FAULT], minlength=len(FAULTS))
-    dropped.update({reason: int(n) for reason, n in zip(FAULTS, counts, strict=False) if reason and n})
+@njit(inline="always")
+def read_with(index: Callable, unpack: Callable, data: bytes, newest_t: float) -> Read:
+    """Find and date the records, and unpack them unless they have to be sorted first."""
+    buffer = np.frombuffer(data, np.uint8)
+    table, used = index(buffer)
+    t = np.empty(len(table))
+    if _date(table, newest_t, t):
+        return used, t, table[0, ADDRESS], table[0, LAYOUT], unpack(buffer, table), None
+    return used, t, UNKNOWN, UNKNOWN, None, table
+
+
+@njit(cache=True)
+def _date(table: np.ndarray, newest_t: float, t: np.ndarray) -> bool:
+    """Fill in `t`. Returns whether there are rows, all good and alike."""
+    if len(table) == 0:
+        return False
+    elapsed_us(table, widened(UNKNOWN), t)
+    all_alike, newest_us = table[0, FAULT] == GOOD, t[-1]
+    for row in range(len(table)):
+        t[row] = newest_t - (newest_us - t[row]) * 1e-6
+        all_alike &= alike(table, 0, row)
+    return all_alike
+
+
+@register_jitable
+def alike(table: np.ndarray, one: int, other: int) -> bool:
+    return (
+        table[one, ADDRESS] == table[other, ADDRESS]
+        and table[one, LAYOUT] == table[other, LAYOUT]
+        and table[one, FAULT] == table[other, FAULT]
+    )
 
 
 @register_jitable
@@ -80,9 +114,8 @@ def add_gap(table: np.ndarray, n: int, start: int, end: int, fault: int) -> int:
 
 
 @njit(cache=True)
-def elapsed_us(table: np.ndarray, previous: int) -> tuple[np.ndarray, int]:
-    """Each row's time since the clock read `previous` (or since the first row), and the last reading."""
-    elapsed = np.empty(len(table), np.int64)
+def elapsed_us(table: np.ndarray, previous: int, elapsed: np.ndarray) -> int:
+    """Fill in each row's time since the clock read `previous` (or row 0). Returns the last reading."""
     total = 0
     for row in range(len(table)):
         clock = table[row, CLOCK]
@@ -98,7 +131,7 @@ def elapsed_us(table: np.ndarray, previous: int) -> tuple[np.ndarray, int]:
                 total += step
             previous = clock
         elapsed[row] = total
-    return elapsed, previous
+    return previous
 
 
 @njit(cache=True)

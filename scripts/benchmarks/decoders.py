@@ -21,10 +21,12 @@ from firmware_bridge.device import Chunk
 from firmware_bridge.esp32.layouts import BINS, TONE_COUNTS
 from firmware_bridge.feitcsi.encode import datagrams as feitcsi_datagrams
 from firmware_bridge.feitcsi.records import HEADER_BYTES
-from firmware_bridge.intel5300.encode import split_records
+from firmware_bridge.intel5300.encode import frame_record, split_records
+from firmware_bridge.intel5300.records import CODE, CSI_CODE
 from firmware_bridge.kinds import device_of
 from firmware_bridge.nexmon.pcap import FILE_HEADER_BYTES, RECORD_HEADER_BYTES
 from firmware_bridge.nexmon.records import POWER_WITHOUT_RSSI_MW, PREFIX
+from firmware_bridge.packets.links import LinkSettings
 from firmware_bridge.packets.tones import VHT
 from firmware_bridge.readings import Csi
 from scripts.benchmarks.timing import DATA, best_time
@@ -33,6 +35,9 @@ Peers = dict[str, Callable[[], np.ndarray]]  # name -> its way to (packets, subc
 
 GENERATED_PACKETS = 2000
 ESP32_REPEATS = 20  # the capture has only 60 lines
+LINKS = {f"00:16:ea:00:00:0{n}": f"tx{n}" for n in (1, 2, 3)}
+LINK_PACKETS = 10  # of each link in one chunk: 100 ms at 100 a second
+MAC_HEADER_BYTES = 24
 UDP_HEADERS_BYTES = 42  # Ethernet, IP and UDP
 ESP32_BINS = BINS[0, : TONE_COUNTS[0]].astype(int)
 VHT_80_POSITIONS = np.searchsorted(VHT[80].used, VHT[80].data)
@@ -61,6 +66,38 @@ def intel_decode_packet() -> dict:
             return _scaled(peer.csi, peer.get_total_rss())
 
         return _one_packet("intel5300", file, record, {"csiread": with_csiread})
+
+
+def intel_decode_links() -> dict:
+    """What the live agent decodes at once: three transmitters' packets in turn, each after its frame."""
+    with _log("intel5300", "monitor-mode.dat", 20, 3) as file:
+        records = [record for record in split_records(file.read_bytes()) if record[CODE] == CSI_CODE]
+    packets = list(zip(map(frame_record, list(LINKS) * LINK_PACKETS), records, strict=False))
+    device = device_of("intel5300")
+    decode = device.decoder(LinkSettings(links=LINKS)).decode
+    chunk = Chunk(0.0, b"".join(frame + record for frame, record in packets))
+    messages = [(frame[CODE:], record[CODE:]) for frame, record in packets]
+    live = csiread.Intel(None, 3, 1, MAC_HEADER_BYTES)
+    batch = csiread.Intel(None, 3, 1, MAC_HEADER_BYTES, if_report=False, bufsize=len(packets) + 1)
+
+    def by_link(csi: np.ndarray, dbm: np.ndarray, addresses: np.ndarray) -> np.ndarray:
+        return _scaled(csi, dbm)[np.argsort(-addresses[:, -1], kind="stable")]
+
+    def by_message() -> np.ndarray:
+        heard = []
+        for frame, record in messages:
+            live.pmsg(frame)
+            live.pmsg(record)
+            heard.append((live.csi.copy(), live.get_total_rss(), live.addr_src.copy()))
+        return by_link(*map(np.concatenate, zip(*heard, strict=True)))
+
+    def from_file() -> np.ndarray:  # its only way to parse many records in one call
+        batch.seek(str(scratch), 0, 0)
+        return by_link(batch.csi, batch.get_total_rss(), batch.addr_src)
+
+    with _scratch("chunk.dat", chunk.data) as scratch:
+        peers: Peers = {"csiread, by message": by_message, "csiread, from a file": from_file}
+        return _compare(partial(decode, chunk), peers, file)
 
 
 def esp32_decode() -> dict:
@@ -254,6 +291,7 @@ def _esp32_log(heading: bool) -> contextlib.AbstractContextManager[Path]:
 BENCHMARKS: dict[str, Callable[[], dict]] = {
     "intel_decode": intel_decode,
     "intel_decode_packet": intel_decode_packet,
+    "intel_decode_links": intel_decode_links,
     "esp32_decode": esp32_decode,
     "esp32_decode_packet": esp32_decode_packet,
     "nexmon_decode": nexmon_decode,

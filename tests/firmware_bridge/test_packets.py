@@ -155,6 +155,20 @@ def test_without_links_the_busiest_transmitter_is_the_link(kind, tmp_path):
     assert_near(live[-1].h[0, :, :1], a_channel(kind, 9))
 
 
+def test_one_chunk_is_sorted_by_layout_and_keeps_its_order():
+    kind = "intel5300"  # the only device whose records may lack an address
+    senders = [(ONE, 20), (None, 20), (ONE, 40), (NEIGHBOUR, 20), (ONE, 20), (None, 40)]
+    sent = [
+        encoder(kind).encode(a_channel(kind, i), 10_000 * i, i, address, mhz)
+        for i, (address, mhz) in enumerate(senders)
+    ]
+    (narrow, wide), dropped = decode(kind, b"".join(sent))
+    assert (narrow.t, wide.t) == (pytest.approx([9.95, 9.96, 9.99]), pytest.approx([9.97, 10.0]))
+    assert_near(narrow.h[:, :, :1], [a_channel(kind, i) for i in (0, 1, 4)])
+    assert wide.subcarrier_hz[-1] > narrow.subcarrier_hz[-1]
+    assert dropped == {links.SECOND_TRANSMITTER: 1}
+
+
 @pytest.mark.parametrize(("table", "cause"), [({"tx1": ONE}, "address"), ({ONE: "a", TWO: "a"}, "one name")])
 def test_bad_links_are_refused(table, cause):
     with pytest.raises(UserError, match=cause):
