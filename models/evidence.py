@@ -16,6 +16,11 @@ ON_SURVEY = 0.8
 MAX_CELLS = 48  # the best cells carry nearly all the probability
 
 
+def likeliest(probability: np.ndarray) -> np.ndarray:
+    """The indices of the cells that evidence keeps."""
+    return probability.argpartition(-min(len(probability), MAX_CELLS))[-MAX_CELLS:]
+
+
 @dataclass(frozen=True)
 class Bounds:
     """The rectangle in which the body can be."""
@@ -91,9 +96,9 @@ class CellEvidence(Evidence):
 
     def __post_init__(self) -> None:
         if len(self.poses) > MAX_CELLS:
-            best = self.probability.argpartition(-MAX_CELLS)[-MAX_CELLS:]
-            self.poses, self.probability = self.poses.take(best, 0), self.probability[best]
-        self._unsurveyed = max(1 - float(self.probability.sum()), 0.0)
+            best = likeliest(self.probability)
+            self.poses, self.probability = self.poses.take(best, 0), self.probability.take(best)
+        self._unsurveyed = max(1 - sum(self.probability.tolist()), 0.0)
 
     def log_ratio(self, poses: np.ndarray, memory: np.ndarray) -> np.ndarray:
         at_cells, smooth = self._parts(poses, memory)
@@ -136,7 +141,7 @@ class RouteEvidence(CellEvidence):
         missed = max(self.on_survey - (1 - self._unsurveyed), MIN_RATIO) / ON_SURVEY
         on = was_on * (at_cells + missed * smooth)
         ratio = on + (1 - was_on) * (max((1 - self.on_survey) / (1 - ON_SURVEY), MIN_RATIO) * smooth)
-        memory[:, 0] = on / ratio
+        np.divide(on, ratio, out=memory[:, 0])
         return np.log(ratio)
 
     def least_radius_m(self, memory: np.ndarray) -> float:

@@ -9,6 +9,7 @@ from numba.extending import register_jitable
 
 # Three numbers, or three columns of them.
 Pose = Any
+NO_STEP, _NO_NOISE = (0.0, 0.0, 0.0), np.zeros((1, 3))
 
 
 def wrap(angle: Any) -> Any:
@@ -36,18 +37,22 @@ def step_between(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     return np.stack(step_to(starts.T, ends.T, np), axis=-1)
 
 
-def all_after(poses: np.ndarray, step: Pose) -> np.ndarray:
-    """The tracker's particles after one and the same step."""
-    return each_after(poses, np.array(step, float).reshape(3, 1)) if any(step) else poses
+def all_after(
+    poses: np.ndarray, step: Pose, sigma: Pose = NO_STEP, noise: np.ndarray = _NO_NOISE
+) -> np.ndarray:
+    """`compose` for the tracker's particles. Each one's step errs by its row of `noise`, times `sigma`."""
+    if noise is _NO_NOISE and not any(step):
+        return poses
+    return _all_after(poses, np.array([*step, *sigma], float), noise)
 
 
 @numba.njit(cache=True)
-def each_after(poses: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """`compose` for the tracker's particles. `steps` has one column for all, or one for each."""
-    moved = np.empty((len(poses), 3))
+def _all_after(poses: np.ndarray, step_and_sigma: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    moved, step = np.empty((len(poses), 3)), np.empty(3)
     for i in range(len(poses)):
-        pose, n = (poses[i, 0], poses[i, 1], poses[i, 2]), min(i, steps.shape[1] - 1)
-        step = (steps[0, n], steps[1, n], steps[2, n])
+        for axis in range(3):
+            step[axis] = step_and_sigma[axis] + step_and_sigma[3 + axis] * noise[min(i, len(noise) - 1), axis]
+        pose = (poses[i, 0], poses[i, 1], poses[i, 2])
         moved[i, 0], moved[i, 1], moved[i, 2] = _stepped(pose, math.cos(pose[2]), math.sin(pose[2]), step)
     return moved
 

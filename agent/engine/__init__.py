@@ -123,6 +123,8 @@ class Engine:
     def _pass_on(self, source: tuple, reading: Reading) -> None:
         if isinstance(reading, Odometry):
             self.stillness.wheels.hear(reading)
+            if self.stillness.is_carried:
+                return
         elif isinstance(reading, Inertial):
             self.stillness.gyroscope.hear(reading)
         for seat in self.seats:

@@ -77,9 +77,12 @@ class Monitor:
         return self._count / self._memory_s
 
     def _has_varied(self, reading: Reading) -> bool:
+        """A stuck sensor repeats one value, or one buffer of them."""
         values = getattr(reading, reading.ROWS[0])
-        last, self._last_values[reading.source] = self._last_values.get(reading.source), values[-1]
-        return last is None or last.shape != values.shape[1:] or bool((values != last).any())
+        last, self._last_values[reading.source] = self._last_values.get(reading.source), values
+        if last is None or last.shape[1:] != values.shape[1:]:
+            return True
+        return bool((values != last[-1]).any()) and not np.array_equal(values, last)
 
     def needs_reopening(self, now: float) -> bool:
         return now - max(self._opened_t, self._varied_t) > max(REOPEN_AFTER_S, self.patience_s)

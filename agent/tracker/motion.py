@@ -8,9 +8,7 @@ import numpy as np
 from agent.tracker.cloud import Cloud
 from agent.tracker.wheels import Wheels
 from models.motion import MotionModel
-from models.poses import Pose, all_after, each_after, pose_after, step_to
-
-NO_STEP = (0.0, 0.0, 0.0)
+from models.poses import NO_STEP, Pose, all_after, pose_after, step_to
 
 # Wheels slip now and then, by far more than their usual error.
 SLIPS_ONE_IN, SLIP_FACTOR = 20, 4.0
@@ -37,11 +35,9 @@ class Drive:
         heading_sigma = math.sqrt(
             model.heading_noise_per_m**2 * travel_m + model.heading_noise_per_rad**2 * turn_rad
         )
-        steps = rng.standard_normal((3, len(cloud)))  # by columns, which NumPy scales far faster
-        steps[:, int(rng.random() * SLIPS_ONE_IN) :: SLIPS_ONE_IN] *= SLIP_FACTOR
-        steps *= np.array([position_sigma, position_sigma, heading_sigma])[:, None]
-        steps += np.array(self.step)[:, None]
-        cloud.pose = each_after(cloud.pose, steps)
+        noise = rng.standard_normal((len(cloud), 3))
+        noise[int(rng.random() * SLIPS_ONE_IN) :: SLIPS_ONE_IN] *= SLIP_FACTOR
+        cloud.pose = all_after(cloud.pose, self.step, (position_sigma, position_sigma, heading_sigma), noise)
 
     def shift(
         self, poses: np.ndarray, velocity: np.ndarray, start: float, end: float, then: Pose = NO_STEP

@@ -14,6 +14,8 @@ STILL_AFTER_S = 1.0
 LONGEST_WALK_S = 60.0
 # A dull sense may see no change over this distance, so its last word holds so long, unless another objects.
 UNNOTICED_M, CONTESTED_HOLD_S = 3.0, 2.0
+# Wheels that stand are disbelieved once this many senses, with none against, have seen change for this long.
+WITNESSES, CARRIED_AFTER_S = 2, 1.0
 
 
 class Stillness:
@@ -23,20 +25,26 @@ class Stillness:
         self._driven_to: Pose | None = None
         self._last_now = self._placed_t = self._changed_t = -math.inf
         self._changing: dict[int, float] = {}  # sense -> until when its last word, "changed", holds
+        self._unwitnessed_t = -math.inf
+        self.is_carried = False  # the body moves, though its wheels report that it stands
 
     def drive(self, now: float) -> Drive | None:
         """The move that odometry has measured since the last one, if any. Ask this first."""
         if not self.wheels.is_fresh(now):
             self._driven_to = None
             return None
-        self._placed_t, pose = now, self.wheels.pose_at(now)
+        pose = self.wheels.pose_at(now)
+        if not self.is_carried:
+            self._placed_t = now
         if self._driven_to is None:
             self._driven_to = pose
         step = step_to(self._driven_to, pose)
         if math.hypot(step[0], step[1]) < MIN_TRAVEL_M and abs(step[2]) < MIN_TURN_RAD:
             return None
         self.gyroscope.take_turn(now)
-        self._driven_to, self._last_now, self._changed_t = pose, now, now
+        self._driven_to, self._last_now, self._changed_t, self._placed_t = pose, now, now, now
+        self._unwitnessed_t, self.is_carried = now, False
+        self._changing.clear()
         return Drive(step, self.wheels, now)
 
     def walk(self, now: float, votes: dict[int, tuple[bool, float]]) -> Walk | None:
@@ -51,10 +59,17 @@ class Stillness:
             self._changed_t = now
         elif votes and now - self._changed_t > CONTESTED_HOLD_S:
             self._changing.clear()
+        changing = sum(until >= now for until in self._changing.values())
+        if changing < WITNESSES or not all(changed for changed, _ in votes.values()):
+            self._unwitnessed_t = now
         if self.wheels.is_fresh(now):
-            return None
+            if not self.is_carried and now - self._unwitnessed_t > CARRIED_AFTER_S:
+                self.is_carried, self._placed_t = True, self._unwitnessed_t
+            if not self.is_carried:
+                return None
         # Without a word from any sense, the body may have gone anywhere.
-        if now - self._changed_t > STILL_AFTER_S and all(until < now for until in self._changing.values()):
+        if now - self._changed_t > STILL_AFTER_S and not changing:
+            self.is_carried = False
             if votes or self._placed_t == -math.inf:
                 self._placed_t = now
             return None

@@ -15,7 +15,7 @@ from numba.extending import register_jitable
 from firmware_bridge.readings import Mount
 from models.camera.model import Geometry
 from models.camera.views import Matches
-from models.poses import Pose, all_after, step_to
+from models.poses import NO_STEP, Pose, all_after, step_to
 from models.sense import UNFAMILIAR, Evidence
 
 TAU = math.tau  # which Numba does not know
@@ -114,7 +114,7 @@ class Sighting:
         direction = direction + expected + np.sqrt(variance) * rng.standard_t(FREEDOM, count)
         direction = np.where(np.isnan(direction), rng.uniform(-np.pi, np.pi, count), direction)
         cameras = np.column_stack([x + east, y + north, direction])
-        return all_after(cameras, step_to(self._offset, (0.0, 0.0, 0.0)))
+        return all_after(cameras, step_to(self._offset, NO_STEP))
 
 
 @dataclass

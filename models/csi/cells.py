@@ -1,5 +1,6 @@
 """Surveyed cells, and how well an embedding fits each."""
 
+import math
 from dataclasses import dataclass
 
 import numba
@@ -37,32 +38,32 @@ class Cells:
         """q of the chosen cells. A link whose weight is zero was not heard."""
         if query.shape != self.looks.shape[1:] or link_weights.shape != query.shape[:1]:
             raise UserError("The bundle's networks do not fit its table of cells. Train it again.")
-        weights = link_weights.astype(np.float32).repeat(query.shape[1])
-        # Rounding alone leaves some distance, and a misfit must not be zero.
-        least = np.float32(sum(link_weights.tolist()))
-        looks = self.looks.reshape(len(self.looks), -1)
-        return _misfit(looks, self.starts, chosen, query.ravel().astype(np.float32), weights, least)
+        return _misfit(self.looks.reshape(len(self.looks), -1), self.starts, chosen, query, link_weights)
 
 
 @numba.njit(cache=True, fastmath={"reassoc", "contract"})
 def _misfit(
-    looks: np.ndarray,
-    starts: np.ndarray,
-    chosen: np.ndarray,
-    query: np.ndarray,
-    weights: np.ndarray,
-    least: np.float32,
+    looks: np.ndarray, starts: np.ndarray, chosen: np.ndarray, query: np.ndarray, link_weights: np.ndarray
 ) -> np.ndarray:
     """All links lie in one row here, since one long sum is quicker than several short ones."""
+    links, dimensions = query.shape
+    gain, target = np.empty(query.size, np.float32), np.empty(query.size, np.float32)
+    least = np.float32(0)  # rounding alone leaves some distance, and a misfit must not be zero
+    for link in range(links):
+        least += np.float32(link_weights[link])
+        for d in range(dimensions):
+            gain[link * dimensions + d] = math.sqrt(link_weights[link])
+            target[link * dimensions + d] = gain[link * dimensions + d] * query[link, d]
+
     misfit = np.empty(len(chosen), np.float32)
     for n in range(len(chosen)):
         first = starts[chosen[n]]
         to_mean = to_nearest = np.float32(np.inf)
         for row in range(first, starts[chosen[n] + 1]):
             distance = least
-            for d in range(len(query)):
-                difference = np.float32(looks[np.uint64(row), d]) - query[d]
-                distance += weights[d] * difference * difference
+            for d in range(len(gain)):
+                difference = gain[d] * np.float32(looks[np.uint64(row), d]) - target[d]
+                distance += difference * difference
             if row == first:
                 to_mean = distance
             else:

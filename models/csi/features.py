@@ -30,17 +30,22 @@ class FeatureSettings(msgspec.Struct, frozen=True):
 
 class FeatureStream:
     def __init__(self, settings: FeatureSettings) -> None:
+        shape = settings.link.shape
+        self._shape = (shape.subcarriers, len(shape.antennas), shape.streams)
         self._phase_at_hz = np.array(settings.phase_at_hz)
         self._condition = Conditioner(settings.conditioning, settings.size)
         self._delay_s = settings.conditioning.delay_packets / settings.link.rate_hz
 
     def __call__(self, t: np.ndarray, h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A row for each packet, and the time that it describes once the filters' lag is allowed for."""
+        if h.shape[1:] != self._shape:
+            raise ValueError(f"expected packets of shape {self._shape}, not {h.shape[1:]}")
         rows = amplitude_and_power(h)
         if len(self._phase_at_hz):
             phase = calibrate_phase(h.reshape(*h.shape[:2], -1), self._phase_at_hz)
-            rows = np.hstack([rows, phase.reshape(len(h), -1)])
-        return t - self._delay_s, self._condition(rows)
+            return t - self._delay_s, self._condition(np.hstack([rows, phase.reshape(len(h), -1)]))
+        self._condition.in_place(rows)
+        return t - self._delay_s, rows
 
 
 def amplitude_and_power(h: np.ndarray) -> np.ndarray:
@@ -64,6 +69,8 @@ def _amplitude_and_power(h: np.ndarray) -> np.ndarray:
                     at = (k * antennas + antenna) * streams + stream
                     squared[at] = np.float64(value.real) ** 2 + np.float64(value.imag) ** 2
                     power[antenna] += squared[at]
+            if not 0 < power[antenna] < np.inf:  # it would stay in the filters' state for good
+                raise ValueError("every antenna must have a finite signal")
             total += power[antenna]
             rows[n, amplitudes + antenna] = 10 * np.log10(power[antenna] / subcarriers)
         for at in range(amplitudes):

@@ -18,6 +18,7 @@ MIN_SHAPE_SHARE = 0.15
 MAX_MISFITS = 25
 MAX_LINKS = 32
 MIN_RATE_HZ = 0.2
+ALL = slice(None)
 
 
 class Shape(NamedTuple):
@@ -48,10 +49,15 @@ class Link(msgspec.Struct, frozen=True):
 
 
 def packets_by_shape(reading: Csi) -> dict[Shape, np.ndarray | slice]:
-    streams, subcarriers = _streams_heard(np.ascontiguousarray(reading.h)), len(reading.subcarrier_hz)
-    span_hz, first = round(reading.subcarrier_hz[-1] - reading.subcarrier_hz[0]), streams[0].tobytes()
-    if streams.tobytes() == first * len(streams):
-        return {_shape(subcarriers, span_hz, first): slice(None)}
+    packets, subcarriers, antennas, _ = reading.h.shape
+    streams = np.empty((packets, antennas), np.uint8)
+    _count_streams(np.ascontiguousarray(reading.h), streams)
+    span_hz, patterns = (
+        round(reading.subcarrier_hz.item(-1) - reading.subcarrier_hz.item(0)),
+        streams.tobytes(),
+    )
+    if patterns == patterns[:antennas] * packets:
+        return {_shape(subcarriers, span_hz, patterns[:antennas]): ALL}
     rows: dict[Shape, np.ndarray] = defaultdict(lambda: np.zeros(len(reading), bool))
     for pattern in np.unique(streams, axis=0):
         rows[_shape(subcarriers, span_hz, pattern.tobytes())] |= (streams == pattern).all(axis=1)
@@ -59,10 +65,9 @@ def packets_by_shape(reading: Csi) -> dict[Shape, np.ndarray | slice]:
 
 
 @numba.njit(cache=True)
-def _streams_heard(h: np.ndarray) -> np.ndarray:
-    """(packets, antennas): the number of the last stream that is not all zero, counted from 1."""
+def _count_streams(h: np.ndarray, heard: np.ndarray) -> None:
+    """For each packet and antenna, the number of the last stream that is not all zero, counted from 1."""
     packets, subcarriers, antennas, streams = h.shape
-    heard = np.empty((packets, antennas), np.uint8)
     for n in range(packets):
         for antenna in range(antennas):
             heard[n, antenna] = 0
@@ -71,7 +76,6 @@ def _streams_heard(h: np.ndarray) -> np.ndarray:
                     if h[n, k, antenna, stream] != 0:
                         heard[n, antenna] = stream + 1
                         break
-    return heard
 
 
 @lru_cache(maxsize=256)
@@ -125,9 +129,8 @@ class LinkSorter:
             raise UserError(
                 f"The bundle expects CSI{link} with {self._names[name]}, but gets {next(iter(shapes))}."
             )
-        return [
-            (index, reading.t[rows], self._chains(index, reading.h[rows])) for index, rows in chosen.items()
-        ]
+        parts = [(index, reading if rows is ALL else reading[rows]) for index, rows in chosen.items()]
+        return [(index, part.t, self._chains(index, part.h)) for index, part in parts]
 
     def _own_name(self, name: str) -> str:
         if name in self._names:
@@ -151,7 +154,7 @@ class LinkSorter:
         shape = self._links[index].shape
         if len(shape.antennas) < h.shape[2]:
             h = h.take(shape.antennas, axis=2)
-        return h[..., : shape.streams]
+        return h[..., : shape.streams] if shape.streams < h.shape[3] else h
 
 
 def packets_of(take: Recording, links: list[Link]) -> dict[int, tuple[np.ndarray, np.ndarray]]:

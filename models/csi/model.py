@@ -10,6 +10,7 @@ from models.evidence import Bounds
 
 # Standardised features are clipped here, which sets the step of the networks' int8 input.
 FEATURE_LIMIT = 6.0
+_LOWEST, _HIGHEST = (np.array(limit, np.float32) for limit in (-FEATURE_LIMIT, FEATURE_LIMIT))
 
 
 class Calibration(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,7 +38,8 @@ class CsiSettings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def standardise(rows: np.ndarray, mean_and_gain: np.ndarray) -> np.ndarray:
-    return np.minimum(np.maximum((rows - mean_and_gain[0]) * mean_and_gain[1], -FEATURE_LIMIT), FEATURE_LIMIT)
+    scaled = (rows - mean_and_gain[0]) * mean_and_gain[1]
+    return np.minimum(np.maximum(scaled, _LOWEST, out=scaled), _HIGHEST, out=scaled)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from models.csi.cells import Cells
 from models.csi.features import FeatureSettings, FeatureStream
 from models.csi.links import LinkSorter
 from models.csi.model import CsiSettings, Regression, standardise
-from models.evidence import NeighbourhoodEvidence, RouteEvidence, SpreadEvidence
+from models.evidence import NeighbourhoodEvidence, RouteEvidence, SpreadEvidence, likeliest
 from models.network import Network
 from models.sense import Evidence, Focus, Sense, SenseModel
 from models.travel import Travel
@@ -24,6 +24,7 @@ NOVELTY_MEMORY_S = 0.7
 REGRESSION_MEMORY_S = 4.0
 # While tracking, a fix scores the cells near the body and a share of the others that never exceeds this.
 FAR_CELLS_PER_FIX = 1500
+NEGLIGIBLE = 1e-8  # a likelihood, against that of the best cell
 
 # Where routes are not recognised, many cells have a say, and it takes some travel to hear something new.
 VAGUE_BETA, INDEPENDENT_M = 5.0, 0.35
@@ -94,7 +95,7 @@ class CsiSense(Sense):
         self._mount = links[0].mount
         self._cells = Cells(arrays["poses"], arrays["starts"], arrays["looks"])
         self._cell_x, self._cell_y = self._cells.poses[:, :2].T.copy()
-        self._every_cell = np.arange(len(self._cell_x))
+        self._every_cell = np.arange(len(self._cell_x)), np.ones(len(self._cell_x), np.float32)
         self._regression = None
         if settings.regression_scale_m:
             self._regression = Regression(*(arrays[f"regression_{part.name}"] for part in fields(Regression)))
@@ -139,22 +140,19 @@ class CsiSense(Sense):
             query[n], weights[n] = link.embed(row), link.step_squared / len(features)
             if standing or link.pool_embedding is None:
                 link.pool_embedding = query[n]
-        chosen, cells_each = self._cells_to_score(focus)
-        misfit = self._cells.misfit(chosen, query, weights)
+        calibration = self._settings.calibration
+        beta = VAGUE_BETA if calibration.vague_error_m else calibration.beta
+        beta *= min(len(features) / self._transmitters, 1)  # fewer transmitters tell fewer places apart
+        best, poses, probability = self._likeliest_cells(query, weights, beta, focus)
 
         elapsed_s, self._last_t = max(t - self._last_t, 0), t
         self._travel.pass_time(t, standing)
-        calibration, best = self._settings.calibration, misfit.item(misfit.argmin())
         fading = 0 if standing else math.exp(-elapsed_s / NOVELTY_MEMORY_S)
         self._log_novelty *= fading
         self._log_novelty += (1 - fading) * math.log(best / calibration.novel_misfit)
-        # Fewer transmitters tell fewer places apart.
-        beta = VAGUE_BETA if calibration.vague_error_m else calibration.beta
-        likelihood = np.exp(beta * min(len(features) / self._transmitters, 1) * np.log(best / misfit))
-        likelihood = likelihood.astype(float) / float((likelihood * cells_each).sum())
         common: dict[str, Any] = {
             "t": t,
-            "poses": self._cells.poses.take(chosen, 0),
+            "poses": poses,
             "cell_count": len(self._cells.poses),
             "site": self._settings.site,
             "elsewhere": self._regress(
@@ -164,10 +162,10 @@ class CsiSense(Sense):
             "mount": self._mount,
         }
         if calibration.vague_error_m:
-            return self._neighbourhood(common, likelihood * cells_each, calibration.vague_error_m, standing)
+            return self._neighbourhood(common, probability, calibration.vague_error_m, standing)
         on_survey = calibration.on_survey(best)
         return RouteEvidence(
-            probability=on_survey * likelihood,
+            probability=on_survey * probability,
             width_m=self._settings.cell_width_m,
             on_survey=on_survey,
             elapsed_s=0 if standing else elapsed_s,
@@ -175,7 +173,7 @@ class CsiSense(Sense):
         )
 
     def _neighbourhood(
-        self, common: dict[str, Any], likelihood: np.ndarray, error_m: float, standing: bool
+        self, common: dict[str, Any], probability: np.ndarray, error_m: float, standing: bool
     ) -> Evidence:
         if standing and self._has_changed:
             self._travel.metres = math.inf  # carried, perhaps
@@ -183,19 +181,35 @@ class CsiSense(Sense):
         if not standing:
             self._travel.metres = 0.0
         return NeighbourhoodEvidence(
-            probability=likelihood,
+            probability=probability,
             width_m=NeighbourhoodEvidence.WIDTH_M,
             share=share,
             radius_m=error_m if self._travel.has_odometry(common["t"]) else UNGUIDED_FACTOR * error_m,
             **common,
         )
 
-    def _cells_to_score(self, focus: Focus | None) -> tuple[np.ndarray, np.ndarray | float]:
+    def _likeliest_cells(
+        self, query: np.ndarray, link_weights: np.ndarray, beta: float, focus: Focus | None
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """The least misfit, and the poses and probabilities of the cells that matter."""
+        chosen, cells_each = self._cells_to_score(focus)
+        misfit = self._cells.misfit(chosen, query, link_weights)
+        best = misfit.item(misfit.argmin())
+        (close,) = (misfit <= best * NEGLIGIBLE ** (-1 / max(beta, 1))).nonzero()
+        likelihood, cells_each = np.exp(beta * np.log(best / misfit.take(close))), cells_each.take(close)
+        total = float(likelihood.dot(cells_each))
+        if self._settings.calibration.vague_error_m:
+            likelihood *= cells_each  # a cell speaks for its neighbours
+        kept = likeliest(likelihood)
+        poses = self._cells.poses.take(chosen.take(close.take(kept)), 0)
+        return best, poses, likelihood.take(kept).astype(float) / total
+
+    def _cells_to_score(self, focus: Focus | None) -> tuple[np.ndarray, np.ndarray]:
         """Their indices, and how many cells each stands for."""
         count = len(self._cell_x)
         stride = count // FAR_CELLS_PER_FIX
         if focus is None or stride < 2:
-            return self._every_cell, 1.0
+            return self._every_cell
         self._fixes += 1
         stands_for = np.zeros(count, np.float32)
         stands_for[self._fixes % stride :: stride] = stride

@@ -20,10 +20,13 @@ SWITCH = 0.002  # the chance that an offset comes or goes
 DISTURBANCE_BEGINS, DISTURBANCE_ENDS = 0.02, 0.15
 # A disturbed misfit changes by this much, and by this share of the map's own variance.
 DISTURBANCE_STEP_UT, STEP_SHARE = 2.0, 0.2
+# An offset or a disturbance explains a few readings anywhere. A hypothesis's proof is the independent
+# readings that it has matched, less those that it put down to a disturbance.
+ENOUGH_PROOF, MOST_PROOF = 4.0, 12.0
 
 # A hypothesis's memory. The offset and the last misfit each take three columns: x, y and z in the body frame.
-OFFSET, LEVEL_DOUBT, VERTICAL_DOUBT, HAS_OFFSET, IS_DISTURBED, LAST_MISFIT = 0, 3, 4, 5, 6, 7
-FIRST_MEMORY = np.array([0, 0, 0, OFFSET_UT**2, OFFSET_UT**2, OTHER_SENSOR, 0, 0, 0, 0])
+OFFSET, LEVEL_DOUBT, VERTICAL_DOUBT, HAS_OFFSET, IS_DISTURBED, LAST_MISFIT, PROOF = 0, 3, 4, 5, 6, 7, 10
+FIRST_MEMORY = np.array([0, 0, 0, OFFSET_UT**2, OFFSET_UT**2, OTHER_SENSOR, 0, 0, 0, 0, 0])
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
@@ -70,6 +73,7 @@ def match(
         log_ratio[i] = math.log(total)
         m[HAS_OFFSET], m[IS_DISTURBED] = (other + has_offset * disturbed) / total, disturbed / total
         m[LAST_MISFIT], m[LAST_MISFIT + 1], m[LAST_MISFIT + 2] = x, y, z
+        m[PROOF] = min(max(m[PROOF] + share * (1 - 2 * m[IS_DISTURBED]), 0.0), MOST_PROOF)
 
         squared = (rest_x**2 + rest_y**2) / wide_level + rest_z**2 / wide_vertical
         trust = share * (1 - m[IS_DISTURBED]) * min((FREEDOM + 3) / (FREEDOM + squared), 1)

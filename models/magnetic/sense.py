@@ -9,7 +9,7 @@ import numpy as np
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import AT_ORIGIN, Inertial, Magnetic, Mount, Odometry, Reading
 from models.magnetic.field_map import FieldMap
-from models.magnetic.matching import FIRST_MEMORY, match
+from models.magnetic.matching import ENOUGH_PROOF, FIRST_MEMORY, PROOF, match
 from models.sense import Evidence, Focus, Sense, SenseModel
 from models.travel import Travel
 
@@ -26,6 +26,7 @@ POOL_MEMORY_S = 60.0
 MIN_CHANGE_UT, CHANGE_SIGMAS = 1.0, 4.5
 TELLING_M = 0.3  # a body that moves this far sees the field change
 NOVEL_EXCESS_UT = 15.0  # no sensor's offset takes a reading this far outside the map's range
+UNPROVEN_RADIUS_M = 2.0
 
 
 @dataclass
@@ -51,6 +52,9 @@ class FieldEvidence(Evidence):
     def propose(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.field_map.poses_that_fit(self.field_ut, count, rng)
 
+    def least_radius_m(self, memory: np.ndarray) -> float:
+        return 0.0 if memory[PROOF] >= ENOUGH_PROOF else UNPROVEN_RADIUS_M
+
 
 class MagneticSense(Sense):
     sensors = ("magnetic",)
@@ -69,6 +73,7 @@ class MagneticSense(Sense):
         self._name: str | None = None
         self._pool_sum, self._pool_count, self._pool_t = np.zeros(3), 0.0, math.inf
         self._spoke_t, self._has_changed = -math.inf, False
+        self._spoken_ut: list[float] = []
         self.stale_after_s = max(Sense.stale_after_s, 3 / settings.rate_hz)
 
     def hear(self, reading: Reading) -> None:
@@ -124,5 +129,8 @@ class MagneticSense(Sense):
             return evidence(t, self._pool_sum / self._pool_count)
         if travel.metres < STEP_M and t - self._spoke_t < LONGEST_WAIT_S:
             return None
-        travel.metres, self._spoke_t = 0.0, t
-        return evidence(float(self._t.mean()), self._fields.mean(axis=0))
+        field_ut = self._fields.sum(axis=0) / len(self._t)
+        if field_ut.tolist() == self._spoken_ut:  # a moving sensor never reads the same twice: it is stuck
+            return None
+        travel.metres, self._spoke_t, self._spoken_ut = 0.0, t, field_ut.tolist()
+        return evidence(float(self._t.sum()) / len(self._t), field_ut)

@@ -78,6 +78,19 @@ def test_ten_minutes_of_standing_bring_no_jump_and_the_radius_holds():
     assert np.all(error[t > 31] <= [fix.radius95 for fix in still]) and is_tracking[t > 31].all()
 
 
+def test_wheels_that_report_standing_while_the_body_moves_on_are_disbelieved(between_lanes):
+    path, readings = between_lanes
+    frozen = next(r.pose[-1] for r in readings if isinstance(r, Odometry) and r.t[0] > 12)
+    spoilt = [
+        replace(r, pose=0 * r.pose + frozen) if isinstance(r, Odometry) and 12 < r.t[0] < 30 else r
+        for r in readings
+        if not isinstance(r, Images)
+    ]
+    fixes, t, error, is_tracking = follow(path, spoilt)
+    assert error[t > 20].max() < 0.6 and is_tracking[t > 20].all()
+    assert np.mean((error <= [fix.radius95 for fix in fixes])[t > 15]) > 0.9
+
+
 def test_a_silent_sense_costs_no_particles(between_lanes):
     engine = Engine(load_bundle(BUNDLE))
     list(replay(engine, [r for r in between_lanes[1] if isinstance(r, Csi) and r.t[0] < 5]))

@@ -53,3 +53,16 @@ def test_a_slow_body_walks_on_until_a_sense_objects(later_votes, walks_s):
     stillness.walk(0.0, {0: (True, 3.0)})
     walking = [t for t in np.arange(0.1, 40, 0.1) if stillness.walk(t, later_votes)]
     assert walking[-1] == pytest.approx(walks_s, abs=0.11)
+
+
+@pytest.mark.parametrize(
+    ("changed", "is_carried"), [([True], False), ([True, True], True), ([True, True, False], False)]
+)
+def test_standing_wheels_are_disbelieved_only_while_several_senses_all_see_change(changed, is_carried):
+    stillness, moves = Stillness(MotionModel()), []
+    for now in (np.arange(80) / 10).tolist():
+        stillness.wheels.hear(Odometry(t=np.array([now]), pose=np.zeros((1, 3))))
+        assert stillness.drive(now) is None
+        moves.append(stillness.walk(now, {n: (v and 2 <= now < 5, 3.0) for n, v in enumerate(changed)}))
+    assert not any(moves[:30] + moves[62:]) and not stillness.is_carried
+    assert all(moves[32:50]) == any(moves) == is_carried

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.poses import compose, each_after, interpolate, step_between, wrap
+from models.poses import all_after, compose, interpolate, step_between, wrap
 
 poses = st.tuples(*[st.floats(-100, 100)] * 3).map(np.array)
 
@@ -23,5 +23,6 @@ def test_a_path_turns_the_short_way_and_is_unknown_in_gaps_and_outside():
 @given(st.lists(st.tuples(poses, poses), min_size=1, max_size=5))
 def test_the_trackers_kernel_composes_as_numpy_does(pairs):
     starts, steps = map(np.array, zip(*pairs, strict=True))
-    np.testing.assert_allclose(each_after(starts, steps.T.copy()), compose(starts, steps), atol=1e-9)
-    np.testing.assert_allclose(each_after(starts, steps[:1].T.copy()), compose(starts, steps[0]), atol=1e-9)
+    np.testing.assert_allclose(all_after(starts, steps[0]), compose(starts, steps[0]), atol=1e-9)
+    noisy = compose(starts, steps[0] + steps * (1, 2, 3))
+    np.testing.assert_allclose(all_after(starts, steps[0], (1, 2, 3), steps), noisy, atol=1e-9)

@@ -93,6 +93,11 @@ def test_a_stuck_sensor_is_not_believed_until_it_varies_but_standing_wheels_are(
     assert magnetometer.health(20.1, {}).state == "ok"
 
 
+def test_a_sensor_that_repeats_one_buffer_is_stuck():
+    monitor, buffer = opened("witmotion"), Magnetic(t=np.zeros(4), field_ut=np.arange(12.0).reshape(4, 3))
+    assert [monitor.admit([buffer], now) for now in (1, 2, 3, 4, 5)] == [True, True, True, False, False]
+
+
 def test_a_silent_device_is_opened_again(monkeypatch):
     monkeypatch.setattr(health, "REOPEN_AFTER_S", 0)
     working = Wire()

@@ -57,7 +57,7 @@ def plain_log_ratio(field, place, heading, anywhere, share, memory):
     accounts = [
         (np.zeros(3), variance),
         (memory[:3], variance + share * memory[[3, 3, 4]]),
-        (memory[7:], matching.STEP_SHARE * variance + matching.DISTURBANCE_STEP_UT**2),
+        (memory[7:10], matching.STEP_SHARE * variance + matching.DISTURBANCE_STEP_UT**2),
     ]
     density = np.array([multivariate_t(mean, np.diag(shape), df=4).pdf(misfit) for mean, shape in accounts])
     offset = memory[5] + share * matching.SWITCH * (1 - 2 * memory[5])

@@ -130,6 +130,26 @@ def test_standing_from_the_start_breeds_no_confidence(bundle, kinds):
     assert fixes[-1].radius95 > max(0.7 * fixes[0].radius95, 1)
 
 
+def test_a_field_that_fits_only_as_a_disturbance_vouches_for_no_small_radius(bundle, drive):
+    """The sensor sticks, with noise, while the body drives on."""
+    field = drive.of(Magnetic)[0].field_ut.copy()
+    field[20 * RATE_HZ :] = np.random.default_rng(0).normal(field[20 * RATE_HZ], 0.3, (20 * RATE_HZ, 3))
+    fixes = fixes_of(bundle, changed(drive, Magnetic, lambda r: replace(r, field_ut=field)))
+    assert fixes[195].state == "tracking" and fixes[195].radius95 < 0.3
+    error = np.hypot(*(drive.truth.pose[::2, :2] - [(fix.x, fix.y) for fix in fixes[:400]]).T)
+    assert np.all(error[250:] < [2 * fix.radius95 for fix in fixes[250:400]])
+
+
+def test_a_reading_that_repeats_exactly_on_the_move_is_no_evidence(bundle, drive):
+    sense, (field,), (wheels,) = MagneticSense(bundle.senses[0]), drive.of(Magnetic), drive.of(Odometry)
+    spoke = []
+    for n in range(0, 100, 10):
+        sense.hear(wheels[n : n + 10])
+        sense.hear(replace(field[n : n + 10], field_ut=field.field_ut[min(n, 50) :][:10]))
+        spoke.append(sense.observe(False, None) is not None)
+    assert spoke == [True] * 6 + [False] * 4
+
+
 def test_a_stop_keeps_the_track_and_its_radius(bundle):
     pose = roam(20, (0.15, 0.24), 2.0)
     fixes = fixes_of(bundle, take_along(np.vstack([pose, np.tile(pose[-1], (40 * RATE_HZ, 1))])))[210:]
