@@ -155,7 +155,7 @@ def remove(folder: Path, numbers: tuple[int, ...]) -> None:
 
     editing.remove(Survey.open(folder), list(numbers))
     listed = " ".join(map(str, numbers))
-    click.echo(f"Removed take {listed.replace(' ', ', ')}. `restore {listed}` undoes that.")
+    click.echo(f"Removed {editing.counted(len(numbers), 'take')}. `restore {listed}` undoes that.")
 
 
 @survey.command(epilog="Example: wayfix survey lab.survey restore")
