@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import msgspec
+import numba
 import numpy as np
 
 from firmware_bridge.readings import Images, Reading
@@ -13,7 +14,7 @@ from models.published.answers import Answer, Calibration
 from models.published.taps import CsiImages, CsiTap, FieldTap, Tap, Views, ViewsTap, inputs_at
 from models.sense import Evidence, Focus, Sense, SenseModel
 
-INPUT_LIMIT = 5.0  # standard deviations; it sets the step of the int8 inputs
+INPUT_LIMIT = np.float32(5)  # standard deviations; it sets the step of the int8 inputs
 MOST_POOLED = 1000  # windows; older ones fade
 
 
@@ -43,14 +44,29 @@ class PublishedSettings(msgspec.Struct, frozen=True, kw_only=True):
 
 def standardise(rows: np.ndarray, mean_and_gain: np.ndarray) -> np.ndarray:
     """A silent link reads as the survey's mean."""
-    scaled = ((rows - mean_and_gain[0]) * mean_and_gain[1]).clip(-INPUT_LIMIT, INPUT_LIMIT)
-    scaled[np.isnan(scaled)] = 0
+    if rows.shape[rows.ndim + 1 - mean_and_gain.ndim :] != mean_and_gain.shape[1:]:
+        raise ValueError(f"inputs of shape {rows.shape} do not fit their mean")
+    mean, gain = mean_and_gain.reshape(2, -1)
+    return _standardise(rows.reshape(-1, len(mean)), mean, gain).reshape(rows.shape)
+
+
+@numba.njit(cache=True)
+def _standardise(rows: np.ndarray, mean: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    scaled = np.empty(rows.shape, np.float32)
+    for n in range(len(rows)):
+        for j in range(len(mean)):
+            value = (rows[n, j] - mean[j]) * gain[j]
+            scaled[n, j] = np.float32(0) if np.isnan(value) else min(max(value, -INPUT_LIMIT), INPUT_LIMIT)
     return scaled
 
 
 def amplitude_change(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Between standardised images, whatever their gain."""
     return (one - other).mean(axis=-3).var(axis=(-2, -1))
+
+
+def _mean_with(mean: np.ndarray, newest: np.ndarray, count: int) -> np.ndarray:
+    return newest if count == 1 else mean + (newest - mean) / count
 
 
 class PublishedSense(Sense):
@@ -95,8 +111,8 @@ class PublishedSense(Sense):
             return None
         settings, output = self._settings, self._network(*self._inputs)
         self._pooled = min(self._pooled + 1, MOST_POOLED)
-        self._pool_output = self._pool_output + (output - self._pool_output) / self._pooled
-        self._pool_amplitude = self._pool_amplitude + (self._inputs[0] - self._pool_amplitude) / self._pooled
+        self._pool_output = _mean_with(self._pool_output, output, self._pooled)
+        self._pool_amplitude = _mean_with(self._pool_amplitude, self._inputs[0], self._pooled)
         elapsed_s, self._observed_t, self._inputs = self._newest_t - self._observed_t, self._newest_t, []
 
         share = 1.0 if standing else min(elapsed_s / settings.calibration.memory_s, 1.0)

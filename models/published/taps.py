@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import msgspec
+import numba
 import numpy as np
 
 from firmware_bridge.errors import UserError
@@ -16,6 +17,7 @@ from models.kernels.phase import calibrate_phase
 
 SILENT_AFTER_S, SILENT_AFTER_PERIODS = 1.0, 10
 FADE_FLOOR = 0.003  # of a packet's mean power: deeper fades and dead antennas show only noise
+LEAST_POWER = np.finfo(np.float32).tiny  # has a logarithm
 # Readings do not say which channel they came from. Within 5 GHz the choice moves no weight by 0.1%.
 NOMINAL_CARRIER_HZ = 5.3e9
 FIELD_SAMPLES, FIELD_COLUMNS = 100, 10
@@ -40,22 +42,51 @@ class Trace:
 
     def at(self, times: np.ndarray) -> np.ndarray:
         """(times, height, width), NaN while the source is silent. Too few rows are stretched to fit."""
-        if not len(self.t):
-            return np.full((len(times), self._height, self._rows.shape[1]), np.nan, np.float32)
-        heard = self.t.searchsorted(times, side="right")
-        ends = np.maximum(heard, 1)[:, None]
-        counts = np.minimum(ends, self._span)
-        edges = ends - counts + counts * np.arange(self._height + 1) // self._height
-        first = edges[:, :-1]
-        if self._span <= self._height:
-            windows = self._rows[first]
-        else:
-            last = np.maximum(edges[:, 1:], first + 1)
-            sums = np.zeros((len(self.t) + 1, self._rows.shape[1]))
-            np.cumsum(self._rows, axis=0, dtype=np.float64, out=sums[1:])
-            windows = ((sums[last] - sums[first]) / (last - first)[..., None]).astype(np.float32)
-        windows[(heard == 0) | (times - self.t[heard - 1] > self._silent_after_s)] = np.nan
-        return windows
+        windows = np.empty((1, len(times), self._height, self._rows.shape[1]), np.float32)
+        self.fill(times, windows, np.arange(self._rows.shape[1], dtype=np.uint32))
+        return windows[0]
+
+    def fill(self, times: np.ndarray, images: np.ndarray, columns: np.ndarray) -> None:
+        """Write `at(times)` into `columns` of `images` (parts, times, height, width)."""
+        _fill(self.t, self._rows, self._span, self._silent_after_s, times, images, columns)
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _fill(
+    t: np.ndarray,
+    rows: np.ndarray,
+    span: int,
+    silent_after_s: float,
+    times: np.ndarray,
+    images: np.ndarray,
+    columns: np.ndarray,
+) -> None:
+    parts, _, height, _ = images.shape
+    if parts * len(columns) != rows.shape[1] or len(t) != len(rows):
+        raise ValueError("the rows do not fit the images")
+    total, mean = np.empty(rows.shape[1]), np.empty(rows.shape[1], np.float32)
+    for n in range(len(times)):
+        heard = np.searchsorted(t, times[n], side="right")
+        count = min(heard, span)
+        for line in range(height):
+            first = heard - count + count * line // height
+            end = heard - count + count * (line + 1) // height
+            row = mean
+            if count < 1 or times[n] - t[heard - 1] > silent_after_s:
+                mean[:] = np.nan
+            elif end - first <= 1:
+                row = rows[first]
+            else:
+                total[:] = 0
+                for other in range(first, end):
+                    for j in range(len(total)):
+                        total[j] += rows[other, j]
+                for j in range(len(total)):
+                    mean[j] = total[j] / (end - first)
+            for part in range(parts):
+                source, target = row[part * len(columns) :], images[part, n, line]
+                for j in range(len(columns)):
+                    target[columns[j]] = source[j]
 
 
 class Tap(ABC):
@@ -110,6 +141,11 @@ class CsiTap(Tap):
         self._settings, self._sorter = settings, LinkSorter(settings.links)
         self._offsets_hz = {window.link: np.array(window.subcarrier_hz) for window in settings.windows}
         self.traces, self._conditioners = {}, {}
+        # Where in an image's row each link's values go: the links' chains lie side by side.
+        ends = np.cumsum([link.chains for link in settings.used])
+        self._row_shape = (settings.used[0].shape.subcarriers, int(ends[-1]))
+        pixels = np.arange(math.prod(self._row_shape), dtype=np.uint32).reshape(self._row_shape)
+        self._columns = [of_link.ravel() for of_link in np.split(pixels, ends[:-1], axis=1)]
         for window, link in zip(settings.windows, settings.used, strict=True):
             width = (1 + settings.with_phase) * link.shape.subcarriers * link.chains
             self.traces[window.link] = Trace(width, window.packets, settings.rows, link.rate_hz)
@@ -122,24 +158,39 @@ class CsiTap(Tap):
                 h = h.reshape(*h.shape[:2], -1)
                 rows = amplitude_db(h)
                 if self._settings.with_phase:
-                    rows = np.hstack([rows, calibrate_phase(h, self._offsets_hz[link])])
+                    rows = np.concatenate([rows, calibrate_phase(h, self._offsets_hz[link])], axis=1)
                 rows = rows.reshape(len(h), -1)
                 self.traces[link].extend(t, self._conditioners[link](rows) if self._conditioners else rows)
 
     def at(self, times: np.ndarray) -> list[np.ndarray]:
-        offsets_hz = next(iter(self._offsets_hz.values()))
-        shape = (len(times), self._settings.rows, 1 + self._settings.with_phase, len(offsets_hz), -1)
-        stacked = np.concatenate([trace.at(times).reshape(shape) for trace in self.traces.values()], axis=-1)
-        images = [stacked[:, :, stream] for stream in range(stacked.shape[2])]
+        shape = (1 + self._settings.with_phase, len(times), self._settings.rows)
+        stacked = np.empty((*shape, math.prod(self._row_shape)), np.float32)
+        for trace, columns in zip(self.traces.values(), self._columns, strict=True):
+            trace.fill(times, stacked, columns)
+        images = list(stacked.reshape(*shape, *self._row_shape))
         if self._settings.with_effective:
+            offsets_hz = next(iter(self._offsets_hz.values()))
             images.append(20 * np.log10(effective_csi(10 ** (images[0].mean(axis=1) / 20), offsets_hz)))
         return images
 
 
 def amplitude_db(h: np.ndarray) -> np.ndarray:
     """Of (packets, subcarriers, chains). A site spans tens of dB, which linear amplitudes lose in int8."""
-    power = h.real**2 + h.imag**2
-    return 10 * np.log10(power + FADE_FLOOR * power.mean(axis=(1, 2), keepdims=True) + np.finfo("f4").tiny)
+    return 10 * np.log10(_floored_power(np.ascontiguousarray(h, np.complex64)))
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _floored_power(h: np.ndarray) -> np.ndarray:
+    power = np.empty(h.shape, np.float32)
+    for packet in range(len(h)):
+        values, powers, total = h[packet].ravel(), power[packet].reshape(-1), 0.0
+        for j in range(len(values)):
+            powers[j] = values[j].real * values[j].real + values[j].imag * values[j].imag
+            total += powers[j]
+        floor = np.float32(FADE_FLOOR * total / len(values)) + LEAST_POWER
+        for j in range(len(values)):
+            powers[j] += floor
+    return power
 
 
 def effective_csi(amplitude: np.ndarray, offsets_hz: np.ndarray) -> np.ndarray:
@@ -219,4 +270,16 @@ def fuse(
 def inputs_at(taps: list[Tap], times: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """Every tap's inputs, and whether each time has something in all of them."""
     inputs = [rows for tap in taps for rows in tap.at(times)]
-    return inputs, ~np.any([np.isnan(rows).reshape(len(times), -1).all(axis=1) for rows in inputs], axis=0)
+    is_whole = np.ones(len(times), bool)
+    for rows in inputs:
+        _clear_where_blank(rows.reshape(len(times), -1), is_whole)
+    return inputs, is_whole
+
+
+@numba.njit(cache=True)
+def _clear_where_blank(rows: np.ndarray, flags: np.ndarray) -> None:
+    for n in range(len(rows)):
+        blanks = 0
+        while blanks < rows.shape[1] and np.isnan(rows[n, blanks]):
+            blanks += 1
+        flags[n] &= blanks < rows.shape[1]

@@ -23,6 +23,7 @@ from models.training.job import Job
 from models.training.published.calibration import calibrate, still_distance
 from models.training.published.inputs import Windows, cut_windows, mean_and_gain, site_of
 from models.training.published.loop import Loop, Recipe
+from models.training.published.spectral import with_spectral_convolutions
 from models.training.splits import split
 
 FOLDS = 4
@@ -91,7 +92,7 @@ def _train(
     arrays = {f"mean_and_gain{n}": array for n, array in enumerate(scaling)}
     model = SenseModel(design.method, msgspec.to_builtins(settings), arrays, layout=_layout(design.sensors))
     examples = windows.inputs_of(job.rng().permutation(len(windows.t))[:RANGE_WINDOWS])
-    return model, partial(export, recipe.network, examples)
+    return model, partial(export, with_spectral_convolutions(recipe.network), examples)
 
 
 def _first_epochs(epochs: int) -> int:

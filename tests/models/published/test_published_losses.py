@@ -8,8 +8,9 @@ from models.training.export import export
 from models.training.framework import keras, tf
 from models.training.published import awfloc, dfloc, djmdan, losses
 from models.training.published.calibration import error_memory_s
-from models.training.published.layers import aff, gated_sum, layer_norm, ms_cam, self_attention
+from models.training.published.layers import aff, convolve, gated_sum, layer_norm, ms_cam, self_attention
 from models.training.published.loop import Batch, deal_visits
+from models.training.published.spectral import with_spectral_convolutions
 
 
 def rows(*values):
@@ -123,6 +124,22 @@ def test_layer_norm_is_the_usual_one_in_int8_too():
     expected = (x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, keepdims=True)
     np.testing.assert_allclose(model(x), expected, atol=1e-4)
     np.testing.assert_allclose(Network(export(model, [x]))(x[0]), expected[0], atol=0.12)
+
+
+@pytest.mark.parametrize(("width", "kernel"), [(30, (7, 7)), (31, (6, 8))])
+def test_a_spectral_convolution_is_the_same_function(width, kernel):
+    x = noise(8, 90, width, 16)
+    model = model_of(lambda image: convolve(image, 12, kernel), x.shape[1:])
+    model.set_weights([model.get_weights()[0], *np.abs(noise(4, 12, seed=1)) + 0.5])
+    spectral = with_spectral_convolutions(model)
+    assert spectral.count_params() == 0  # the direct kernel is gone
+    np.testing.assert_allclose(spectral(x), model(x), atol=1e-4)
+    assert np.abs(Network(export(spectral, [x]))(x[0]) - model(x)[0]).mean() < 0.03 * np.std(model(x))
+
+
+def test_small_images_keep_their_convolutions():
+    network = dfloc.recipe(dfloc.Options(), 1, [keras.Input((3, 30, 9)) for _ in range(2)]).network
+    assert with_spectral_convolutions(network) is network
 
 
 def test_self_attention_matches_keras():

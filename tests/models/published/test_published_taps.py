@@ -8,7 +8,9 @@ from firmware_bridge.readings import Csi, Images, Magnetic
 from models.conditioning import Conditioning
 from models.csi.links import Link, Shape
 from models.evidence import Bounds
+from models.kernels.phase import calibrate_phase
 from models.published.answers import AxisBins, Calibration, Classes, Coordinate
+from models.published.sense import standardise
 from models.published.taps import (
     CsiImages,
     CsiTap,
@@ -65,6 +67,26 @@ def test_one_link_is_enough_and_an_unused_one_is_not():
     (amplitude, phase, effective), is_whole = inputs_at([tap], now)
     assert is_whole[0] and amplitude.shape == phase.shape == (1, 3, 8, 4)
     assert np.isnan(effective[0]).tolist() == [True, True, False, False]
+
+
+def test_the_chains_of_links_lie_side_by_side():
+    links = [Link(name, Shape(8, 2_000_000, rx, 1), 100.0) for name, rx in (("a", (0, 1)), ("b", (0,)))]
+    windows = [CsiWindow(n, OFFSETS_HZ.tolist(), 3, None) for n in range(2)]
+    tap = CsiTap(CsiImages(links=links, windows=windows, rows=3, with_phase=True))
+    a, b = packets("a", 3), packets("b", 3)
+    b.h = 2 * b.h[:, :, 1:]
+    tap.hear(a)
+    tap.hear(b)
+    amplitude, phase = tap.at(a.t[-1:])
+    for image, of in ((amplitude, amplitude_db), (phase, lambda h: calibrate_phase(h, OFFSETS_HZ))):
+        np.testing.assert_array_equal(image[0], np.dstack([of(a.h[..., 0]), of(b.h[..., 0])]))
+
+
+def test_standardising_clips_and_reads_silence_as_the_mean():
+    mean_and_gain = np.array([[1, 1, 1, 1], [2, 2, 2, 2]], np.float32)
+    assert standardise(np.array([[2, 9, -9, np.nan]], np.float32), mean_and_gain).tolist() == [[2, 5, -5, 0]]
+    with pytest.raises(ValueError, match="do not fit"):
+        standardise(np.zeros((2, 2), np.float32), mean_and_gain)
 
 
 def test_amplitude_keeps_absolute_power_and_floors_a_dead_antenna():
