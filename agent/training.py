@@ -14,6 +14,7 @@ from agent.places import REACH_M, places_of, with_made_up_points
 from agent.plan import Plan
 from agent.plan.surveyed import site_arrays
 from agent.progress import progress
+from agent.survey.editing import counted
 from agent.survey.store import Survey
 from firmware_bridge.errors import UserError
 from models.bundle import Bundle, Card, HeldOut
@@ -85,7 +86,7 @@ def train_recordings(
     recordings = [with_headings(take, card.motion) for take in recordings]
     site = site_arrays(recordings, plan)
     trainer, parts = method_named(method), split(recordings, FOLDS)
-    log.info("Fitting %s to %d takes.", method, len(recordings))
+    log.info("Fitting %s to %s.", method, counted(len(recordings), "take"))
     senses = trainer.fit(recordings, job)
 
     trials: list[tuple[Bundle, list[Recording]]] = []

@@ -5,6 +5,7 @@ import io
 import math
 import zipfile
 from collections.abc import Iterable
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -156,18 +157,13 @@ def load_bundle(path: Path, self_test: bool = False) -> Bundle:
 
 
 def _assemble(manifest: Manifest, archive: zipfile.ZipFile, identity: str) -> Bundle:
-    contents: dict[str, bytes] = {}
-
-    def content(member: str) -> bytes:
-        if member not in contents:
-            contents[member] = _read(archive, member)
-        return contents[member]
+    network = cache(partial(_read, archive))  # a sense and its baseline may share one
 
     def arrays(members: dict[str, str]) -> dict[str, np.ndarray]:
-        return {name: _array(content(member)) for name, member in members.items()}
+        return {name: _array(_read(archive, member)) for name, member in members.items()}
 
     def model(entry: SenseEntry) -> SenseModel:
-        networks = {name: content(member) for name, member in entry.networks.items()}
+        networks = {name: network(member) for name, member in entry.networks.items()}
         return SenseModel(
             entry.kind, entry.settings, arrays(entry.arrays), networks, entry.layout, entry.weight
         )

@@ -13,8 +13,9 @@ def run(config_file: Path | None) -> None:
 
     signals = Signals()
 
-    from agent.live.lean import import_numba_without_blas
+    from agent.live.lean import give_large_blocks_back, import_numba_without_blas
 
+    give_large_blocks_back()
     import_numba_without_blas()
 
     from agent.config import find_config

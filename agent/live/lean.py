@@ -1,8 +1,16 @@
 """Keeping the running agent small."""
 
+import ctypes
 import sys
 from contextlib import suppress
 from importlib import import_module
+
+M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES = -3, 1 << 20
+
+
+def give_large_blocks_back() -> None:
+    """Left to itself, glibc keeps what loading a bundle used, because it raises this threshold as it goes."""
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES)
 
 
 def import_numba_without_blas() -> None:

@@ -10,11 +10,22 @@ from contextlib import contextmanager, suppress
 
 from amqtt.broker import Broker
 from amqtt.errors import BrokerError
+from amqtt.session import Session
 
 from firmware_bridge.errors import UserError
 
 LOOPBACK = "127.0.0.1"
 CLOSING_S = 2.0
+
+
+class StrictBroker(Broker):
+    """amqtt 0.12 greets each new client with the retained messages of every other client's subscriptions."""
+
+    async def _publish_retained_messages_for_subscription(
+        self, subscription: tuple[str, int], session: Session
+    ) -> None:
+        if any(subscriber is session for subscriber, _ in self._subscriptions.get(subscription[0], ())):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
 
 
 @contextmanager
@@ -27,7 +38,7 @@ def embedded_broker(port: int) -> Iterator[None]:
     }
 
     async def start() -> Broker:
-        broker = Broker(settings)
+        broker = StrictBroker(settings)
         await broker.start()
         return broker
 

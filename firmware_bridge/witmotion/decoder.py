@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class WitMotionDecoder:
 
     def _date(self, records: list[Record], newest_t: float) -> np.ndarray:
         steps = [clock_step_s(*pair) or self._settings.period_s for pair in pairwise(records)]
-        elapsed = np.cumsum([0.0, *steps])
+        elapsed = np.array([*accumulate(steps, initial=0.0)])
         times = newest_t - (elapsed[-1] - elapsed)
         if times[0] <= self._newest_t < newest_t:  # the chunk before this one arrived late
             times = np.linspace(self._newest_t, newest_t, len(records) + 1)[1:]
@@ -75,4 +75,4 @@ def _gather(
     times: np.ndarray, records: list[Record], counts_in: Callable[[Record], tuple[int, ...] | None]
 ) -> tuple[np.ndarray, np.ndarray]:
     found = {row: counts for row, record in enumerate(records) if (counts := counts_in(record))}
-    return times[list(found)], np.array(list(found.values()), float)
+    return times.take(list(found)), np.array(list(found.values()), float)

@@ -28,8 +28,9 @@ class Iron(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("iron needs finite numbers and a matrix of positive determinant")
 
     def correct(self, field_ut: np.ndarray) -> np.ndarray:
-        level = (field_ut[:, :2] - self.offset_ut) @ np.transpose(self.matrix)
-        return np.column_stack([level, field_ut[:, 2:]])
+        corrected = field_ut.astype(float)
+        corrected[:, :2] = (field_ut[:, :2] - self.offset_ut).dot(np.array(self.matrix).T)
+        return corrected
 
 
 def fit_iron(field_ut: np.ndarray) -> Iron:

@@ -118,11 +118,16 @@ def _is_ble_frame(data: bytes, at: int) -> bool | None:
 
 def split_frames(data: bytes, dropped: Counter[str]) -> tuple[Family, list[bytes]]:
     """The family that explains most of some bytes, and their frames."""
-    losses: dict[Family, Counter[str]] = {family: Counter() for family in Family}
-    frames = {family: Framer(family, losses[family]).feed(data, last=True) for family in Family}
-    family = max(Family, key=lambda family: family * len(frames[family]))
-    dropped.update(losses[family])
-    return family, frames[family]
+    tries = []
+    for family in Family:
+        losses: Counter[str] = Counter()
+        frames = Framer(family, losses).feed(data, last=True)
+        if family * len(frames) == len(data):
+            return family, frames
+        tries.append((family, frames, losses))
+    family, frames, losses = max(tries, key=lambda found: found[0] * len(found[1]))
+    dropped.update(losses)
+    return family, frames
 
 
 def family_of(data: bytes) -> Family | None:

@@ -57,7 +57,7 @@ class FieldMap:
         nodes = self._surveyed
         if len(nodes) > CANDIDATES_PER_POSE * count:
             nodes = nodes[rng.integers(len(nodes), size=CANDIDATES_PER_POSE * count)]
-        density = density_facing_anywhere(self._nodes[nodes], field_ut, self.settings.has_headings)
+        density = density_facing_anywhere(self._nodes.take(nodes, 0), field_ut, self.settings.has_headings)
         chosen, is_other_sensor = np.divmod(draw_in_proportion(density.ravel(), count, rng), 2)
         poses = self._grid.scatter(nodes[chosen], rng)
         if self.settings.has_headings:

@@ -21,8 +21,9 @@ DISTURBANCE_BEGINS, DISTURBANCE_ENDS = 0.02, 0.15
 # A disturbed misfit changes by this much, and by this share of the map's own variance.
 DISTURBANCE_STEP_UT, STEP_SHARE = 2.0, 0.2
 # An offset or a disturbance explains a few readings anywhere. A hypothesis's proof is the independent
-# readings that it has matched, less those that it put down to a disturbance.
-ENOUGH_PROOF, MOST_PROOF = 4.0, 12.0
+# readings that it has matched without a disturbance.
+ENOUGH_PROOF, MOST_PROOF = 4.0, 8.0
+HALF_PROOF_UT = 3.0  # a hypothesis that needs this offset takes twice as long to prove itself
 
 # A hypothesis's memory. The offset and the last misfit each take three columns: x, y and z in the body frame.
 OFFSET, LEVEL_DOUBT, VERTICAL_DOUBT, HAS_OFFSET, IS_DISTURBED, LAST_MISFIT, PROOF = 0, 3, 4, 5, 6, 7, 10
@@ -73,7 +74,8 @@ def match(
         log_ratio[i] = math.log(total)
         m[HAS_OFFSET], m[IS_DISTURBED] = (other + has_offset * disturbed) / total, disturbed / total
         m[LAST_MISFIT], m[LAST_MISFIT + 1], m[LAST_MISFIT + 2] = x, y, z
-        m[PROOF] = min(max(m[PROOF] + share * (1 - 2 * m[IS_DISTURBED]), 0.0), MOST_PROOF)
+        offset_ut = math.sqrt(m[OFFSET] ** 2 + m[OFFSET + 1] ** 2 + m[OFFSET + 2] ** 2)
+        m[PROOF] = min(m[PROOF] + share * (1 - m[IS_DISTURBED]) / (1 + offset_ut / HALF_PROOF_UT), MOST_PROOF)
 
         squared = (rest_x**2 + rest_y**2) / wide_level + rest_z**2 / wide_vertical
         trust = share * (1 - m[IS_DISTURBED]) * min((FREEDOM + 3) / (FREEDOM + squared), 1)

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from agent.engine import Engine
+from agent.replay import in_chunks, replay
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Inertial, Magnetic, Odometry, Truth
 from models.magnetic.field_map import FieldMap
@@ -130,14 +132,17 @@ def test_standing_from_the_start_breeds_no_confidence(bundle, kinds):
     assert fixes[-1].radius95 > max(0.7 * fixes[0].radius95, 1)
 
 
-def test_a_field_that_fits_only_as_a_disturbance_vouches_for_no_small_radius(bundle, drive):
-    """The sensor sticks, with noise, while the body drives on."""
-    field = drive.of(Magnetic)[0].field_ut.copy()
-    field[20 * RATE_HZ :] = np.random.default_rng(0).normal(field[20 * RATE_HZ], 0.3, (20 * RATE_HZ, 3))
-    fixes = fixes_of(bundle, changed(drive, Magnetic, lambda r: replace(r, field_ut=field)))
-    assert fixes[195].state == "tracking" and fixes[195].radius95 < 0.3
-    error = np.hypot(*(drive.truth.pose[::2, :2] - [(fix.x, fix.y) for fix in fixes[:400]]).T)
-    assert np.all(error[250:] < [2 * fix.radius95 for fix in fixes[250:400]])
+def test_a_track_must_prove_itself_and_for_longer_if_it_needs_an_offset(bundle, drive):
+    travel_m = np.append(0, np.hypot(*np.diff(drive.truth.pose[:, :2], axis=0).T).cumsum())
+
+    def travel_until_sure_m(offset_ut):
+        engine = Engine(bundle)
+        engine.hint(*drive.truth.pose[0], 0.1)
+        take = changed(drive, Magnetic, lambda r: replace(r, field_ut=r.field_ut + offset_ut))
+        sure = next(fix for fix in replay(engine, in_chunks(take.readings)) if (fix.radius95 or 9) < 1)
+        return np.interp(sure.t, drive.truth.t, travel_m)
+
+    assert 0.4 < travel_until_sure_m((0, 0, 0)) < 1.2 < travel_until_sure_m((0, 0, 8)) < 6
 
 
 def test_a_reading_that_repeats_exactly_on_the_move_is_no_evidence(bundle, drive):
