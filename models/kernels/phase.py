@@ -1,6 +1,7 @@
 """Linear phase calibration (DF-Loc, Eq. 2-4): removes what timing and carrier offsets add to each packet."""
 
 import math
+from functools import lru_cache
 
 import numba
 import numpy as np
@@ -16,15 +17,21 @@ def calibrate_phase(h: np.ndarray, subcarrier_positions: np.ndarray) -> np.ndarr
     phase and follows its neighbour, so a chain of zeros gives zeros.
     """
     h = np.array(h, np.complex64, order="C")
-    positions = np.array(subcarrier_positions, np.float64)
+    positions = np.asarray(subcarrier_positions, np.float64)
     if h.ndim != 3 or positions.shape != h.shape[1:2]:
         raise ValueError(f"CSI of shape {h.shape} does not fit {positions.size} subcarrier positions")
-    gaps = np.sort(positions[1:] - positions[:-1])
+    phase = np.angle(h)  # NumPy has a vectorised arctangent; Numba has none
+    _calibrate(h, _in_gaps_from_the_middle(positions.tobytes()), phase)
+    return phase
+
+
+@lru_cache(maxsize=64)  # a link's are always the same, and this takes longer than a few packets do
+def _in_gaps_from_the_middle(subcarrier_positions: bytes) -> np.ndarray:
+    positions = np.frombuffer(subcarrier_positions)
+    gaps = np.sort(np.diff(positions))
     if not (len(gaps) and gaps[0] > 0):
         raise ValueError("subcarrier positions must be two or more, ascending")
-    phase = np.angle(h)  # NumPy has a vectorised arctangent; Numba has none
-    _calibrate(h, (positions - positions.mean()) / gaps[len(gaps) // 2], phase)
-    return phase
+    return (positions - positions.mean()) / gaps[len(gaps) // 2]
 
 
 @numba.njit(cache=True, error_model="numpy")

@@ -125,7 +125,7 @@ class PublishedSense(Sense):
         if not self._has_heard:
             return
         self._has_heard = False
-        newest_t = max((trace.t[-1] for trace in self._traces if len(trace.t)), default=-math.inf)
+        newest_t = max((trace.t.item(-1) for trace in self._traces if len(trace.t)), default=-math.inf)
         if newest_t > self._newest_t:
             self._newest_t = newest_t
             inputs, is_whole = inputs_at(self._taps, np.array([newest_t]))
