@@ -29,7 +29,7 @@ RECONNECT_CPU_SHARE = 0.1
 MAX_WAITING_CHUNKS, MAX_WAITING_S = 2048, 12.0
 OVERRUN = "not used in time"
 # A fast stream is read once for each fix, this long before it. Its newest record is then taken to have just
-# arrived, which the rate keeps true to a few milliseconds.
+# arrived, though it may be as old as the gap between two: 10 ms at 100 Hz.
 READ_LEAD_S, FAST_HZ = 0.004, 40.0
 
 

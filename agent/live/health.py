@@ -100,7 +100,7 @@ class Monitor:
         window_s = self._memory_s * (1 - math.exp(-max(flowing_s, 1) / self._memory_s))
         rate_hz = round(self._count * math.exp((self._heard_t - now) / self._memory_s) / window_s, 2)
         if self._is_stuck:
-            stuck = "It repeats one value. Unplug it and plug it in again."
+            stuck = "It repeats the same readings. Unplug it and plug it in again."
             return SensorHealth("stuck", rate_hz, dropped, stuck)
         if flowing_s > self._memory_s and rate_hz < least_hz:
             slow = f"It should give at least {least_hz:g} readings a second. {self._device.when_silent}"

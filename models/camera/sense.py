@@ -62,7 +62,7 @@ class CameraSense(Sense):
             return
         if is_blank(detail := detail_of(rgb)):
             if camera:
-                camera.is_covered, camera.pool = True, []
+                camera.is_covered, camera.is_new, camera.pool = True, False, []
             return
         description = self._describe(self._backbone(rgb))
         if camera is None:

@@ -27,6 +27,7 @@ MIN_CHANGE_UT, CHANGE_SIGMAS = 1.0, 4.5
 TELLING_M = 0.3  # a body that moves this far sees the field change
 NOVEL_EXCESS_UT = 15.0  # no sensor's offset takes a reading this far outside the map's range
 UNPROVEN_RADIUS_M = 2.0
+ROUNDING_UT = 1e-6
 
 
 @dataclass
@@ -73,7 +74,7 @@ class MagneticSense(Sense):
         self._name: str | None = None
         self._pool_sum, self._pool_count, self._pool_t = np.zeros(3), 0.0, math.inf
         self._spoke_t, self._has_changed = -math.inf, False
-        self._spoken_ut: list[float] = []
+        self._spoken_ut = np.full(3, np.inf)
         self.stale_after_s = max(Sense.stale_after_s, 3 / settings.rate_hz)
 
     def hear(self, reading: Reading) -> None:
@@ -130,7 +131,7 @@ class MagneticSense(Sense):
         if travel.metres < STEP_M and t - self._spoke_t < LONGEST_WAIT_S:
             return None
         field_ut = self._fields.sum(axis=0) / len(self._t)
-        if field_ut.tolist() == self._spoken_ut:  # a moving sensor never reads the same twice: it is stuck
+        if math.dist(field_ut, self._spoken_ut) < ROUNDING_UT:  # on the move, only a stuck sensor repeats
             return None
-        travel.metres, self._spoke_t, self._spoken_ut = 0.0, t, field_ut.tolist()
+        travel.metres, self._spoke_t, self._spoken_ut = 0.0, t, field_ut
         return evidence(float(self._t.sum()) / len(self._t), field_ut)

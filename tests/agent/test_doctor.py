@@ -47,7 +47,7 @@ def test_each_failure_gets_its_cure(small_site, tmp_path):
         "state": "set state_dir",
         "updates": "missing.pub",
         "nexmon": "makecsiparams",
-        "witmotion": "repeats one value",
+        "witmotion": "repeats the same readings",
         "esp32": "Plug the device in",
         "intel5300": "robot1.toml",
         "bundle": "Name them as in the survey",

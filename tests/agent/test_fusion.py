@@ -51,9 +51,10 @@ def test_all_sensors_do_no_worse_than_the_best_alone(between_lanes):
 @pytest.mark.parametrize("unplugged", [*SENSORS.values(), Odometry])
 def test_any_one_sensor_may_be_unplugged_and_come_back(between_lanes, unplugged):
     path, readings = between_lanes
-    fixes, t, error, _ = follow(
+    fixes, t, error, is_tracking = follow(
         path, [r for r in readings if not (isinstance(r, unplugged) and 12 < r.t[0] < 25)]
     )
+    assert is_tracking[t > 24].all()
     assert np.all(error[t > 5] < 1) and np.allclose(np.diff(t), 0.1)
     assert set(fixes[t.searchsorted(30)].sensors) == set(SENSORS)
 

@@ -55,14 +55,28 @@ def test_a_slow_body_walks_on_until_a_sense_objects(later_votes, walks_s):
     assert walking[-1] == pytest.approx(walks_s, abs=0.11)
 
 
+def during(start_s, end_s, otherwise=False):
+    return lambda now: True if start_s <= now < end_s else otherwise
+
+
 @pytest.mark.parametrize(
-    ("changed", "is_carried"), [([True], False), ([True, True], True), ([True, True, False], False)]
+    ("senses", "walks_s"),
+    [
+        ([during(2, 5), during(2, 5)], (3, 5.9)),
+        ([during(2, 20)], None),
+        ([during(2, 5), during(2, 5), during(0, 0)], None),
+        ([during(2, 2.05, None), during(2, 2.05, None)], None),
+        ([during(2, 20), during(2, 2.05, None)], None),
+        ([during(2, 20), during(2, 5)], (3, 6.9)),
+    ],
+    ids=["carried", "one sense", "an objection", "a blip", "a crowd and a blip", "put down in a crowd"],
 )
-def test_standing_wheels_are_disbelieved_only_while_several_senses_all_see_change(changed, is_carried):
-    stillness, moves = Stillness(MotionModel()), []
-    for now in (np.arange(80) / 10).tolist():
+def test_standing_wheels_are_disbelieved_only_while_several_senses_keep_seeing_change(senses, walks_s):
+    stillness, walking = Stillness(MotionModel()), []
+    for now in (np.arange(150) / 10).tolist():
         stillness.wheels.hear(Odometry(t=np.array([now]), pose=np.zeros((1, 3))))
         assert stillness.drive(now) is None
-        moves.append(stillness.walk(now, {n: (v and 2 <= now < 5, 3.0) for n, v in enumerate(changed)}))
-    assert not any(moves[:30] + moves[62:]) and not stillness.is_carried
-    assert all(moves[32:50]) == any(moves) == is_carried
+        votes = {n: (vote(now), 3.0) for n, vote in enumerate(senses) if vote(now) is not None}
+        walking += [now] * bool(stillness.walk(now, votes))
+    assert not stillness.is_carried
+    assert [walking[0], walking[-1]] == pytest.approx(walks_s, abs=0.11) if walks_s else not walking

@@ -20,7 +20,7 @@ def with_spectral_convolutions(network: keras.Model) -> keras.Model:
     rewritten: dict[keras.Layer, Callable[[Tensor], Tensor]] = {}
     for convolution in filter(_gains, network.layers):
         norm = _after(network, convolution)
-        relu = _after(network, norm)
+        relu = norm and _after(network, norm)
         if isinstance(norm, layers.BatchNormalization) and isinstance(relu, layers.ReLU):
             spectral = _spectral(*_folded(convolution, norm), *convolution.input.shape[1:3])
             rewritten |= {convolution: spectral, norm: layers.Identity(), relu: layers.Identity()}
@@ -34,7 +34,9 @@ def with_spectral_convolutions(network: keras.Model) -> keras.Model:
 
 
 def _gains(layer: keras.Layer) -> bool:
-    if not isinstance(layer, layers.Conv2D):
+    if not isinstance(layer, layers.Conv2D) or layer.use_bias or layer.padding != "same":
+        return False
+    if {*layer.strides, *layer.dilation_rate, layer.groups} != {1}:
         return False
     (_, height, width, _), (rows, columns, channels, filters) = layer.input.shape, layer.kernel.shape
     parts = 2 * len(_frequencies(width, columns))
