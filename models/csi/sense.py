@@ -13,7 +13,8 @@ from models.csi.cells import Cells
 from models.csi.features import FeatureSettings, FeatureStream
 from models.csi.links import LinkSorter
 from models.csi.model import CsiSettings, Regression, standardise
-from models.evidence import NeighbourhoodEvidence, RouteEvidence, SpreadEvidence, likeliest
+from models.csi.search import CellSearch
+from models.evidence import NeighbourhoodEvidence, RouteEvidence, SpreadEvidence
 from models.network import Network
 from models.sense import Evidence, Focus, Sense, SenseModel
 from models.travel import Travel
@@ -22,9 +23,6 @@ POOL_MEMORY_S = 120.0
 NOVELTY_MEMORY_S = 0.7
 # The regression's error follows walls and furniture, so it takes about this long to say something new.
 REGRESSION_MEMORY_S = 4.0
-# While tracking, a fix scores the cells near the body and a share of the others that never exceeds this.
-FAR_CELLS_PER_FIX = 1500
-NEGLIGIBLE = 1e-8  # a likelihood, against that of the best cell
 
 # Where routes are not recognised, many cells have a say, and it takes some travel to hear something new.
 VAGUE_BETA, INDEPENDENT_M = 5.0, 0.35
@@ -94,14 +92,13 @@ class CsiSense(Sense):
         self._transmitters = len({link.name for link in links})
         self._mount = links[0].mount
         self._cells = Cells(arrays["poses"], arrays["starts"], arrays["looks"])
-        self._cell_x, self._cell_y = self._cells.poses[:, :2].T.copy()
-        self._every_cell = np.arange(len(self._cell_x)), np.ones(len(self._cell_x), np.float32)
+        self._search = CellSearch(self._cells, pools_neighbours=bool(settings.calibration.vague_error_m))
         self._regression = None
         if settings.regression_scale_m:
             self._regression = Regression(*(arrays[f"regression_{part.name}"] for part in fields(Regression)))
         self.stale_after_s = max(Sense.stale_after_s, 3 / max(link.rate_hz for link in links))
         self._travel, self._has_changed = Travel(settings.usual_speed), False
-        self._fixes, self._last_t, self._log_novelty = 0, -math.inf, 0.0
+        self._last_t, self._log_novelty = -math.inf, 0.0
 
     def hear(self, reading: Reading) -> None:
         if isinstance(reading, Odometry):
@@ -143,7 +140,7 @@ class CsiSense(Sense):
         calibration = self._settings.calibration
         beta = VAGUE_BETA if calibration.vague_error_m else calibration.beta
         beta *= min(len(features) / self._transmitters, 1)  # fewer transmitters tell fewer places apart
-        best, poses, probability = self._likeliest_cells(query, weights, beta, focus)
+        best, poses, probability = self._search(query, weights, beta, focus)
 
         elapsed_s, self._last_t = max(t - self._last_t, 0), t
         self._travel.pass_time(t, standing)
@@ -187,36 +184,6 @@ class CsiSense(Sense):
             radius_m=error_m if self._travel.has_odometry(common["t"]) else UNGUIDED_FACTOR * error_m,
             **common,
         )
-
-    def _likeliest_cells(
-        self, query: np.ndarray, link_weights: np.ndarray, beta: float, focus: Focus | None
-    ) -> tuple[float, np.ndarray, np.ndarray]:
-        """The least misfit, and the poses and probabilities of the cells that matter."""
-        chosen, cells_each = self._cells_to_score(focus)
-        misfit = self._cells.misfit(chosen, query, link_weights)
-        best = misfit.item(misfit.argmin())
-        (close,) = (misfit <= best * NEGLIGIBLE ** (-1 / max(beta, 1))).nonzero()
-        likelihood, cells_each = np.exp(beta * np.log(best / misfit.take(close))), cells_each.take(close)
-        total = float(likelihood.dot(cells_each))
-        if self._settings.calibration.vague_error_m:
-            likelihood *= cells_each  # a cell speaks for its neighbours
-        kept = likeliest(likelihood)
-        poses = self._cells.poses.take(chosen.take(close.take(kept)), 0)
-        return best, poses, likelihood.take(kept).astype(float) / total
-
-    def _cells_to_score(self, focus: Focus | None) -> tuple[np.ndarray, np.ndarray]:
-        """Their indices, and how many cells each stands for."""
-        count = len(self._cell_x)
-        stride = count // FAR_CELLS_PER_FIX
-        if focus is None or stride < 2:
-            return self._every_cell
-        self._fixes += 1
-        stands_for = np.zeros(count, np.float32)
-        stands_for[self._fixes % stride :: stride] = stride
-        band = slice(*self._cell_x.searchsorted([focus.x - focus.radius, focus.x + focus.radius]))
-        stands_for[band][np.abs(self._cell_y[band] - focus.y) <= focus.radius] = 1
-        chosen = np.flatnonzero(stands_for > 0)
-        return chosen, stands_for.take(chosen)
 
     def _regress(self, t: float, features: dict[int, np.ndarray], share: float) -> SpreadEvidence | None:
         scale_m = self._settings.regression_scale_m
