@@ -88,6 +88,8 @@ def _decode(kind: str, data: bytes) -> None:
 def _reader(kind: str, file: Path) -> Callable[[bytes], None]:
     device = device_of(kind)
     settings = device.settings()
+    for other in KINDS:  # a refusal asks them all, and their kernels cannot be compiled once instrumented
+        device_of(other).recognises(bytes(64))
 
     def test_one(data: bytes) -> None:
         device.recognises(data)
