@@ -38,7 +38,8 @@ class WitMotion:
     def read(self, timeout_s: float) -> Chunk | None:
         deadline = time.monotonic() + timeout_s
         while True:
-            time.sleep(max(0.0, min(self._beat_at, deadline) - time.monotonic()))
+            if (wait_s := min(self._beat_at, deadline) - time.monotonic()) > 0:  # even 0 s costs a wake-up
+                time.sleep(wait_s)
             if self._beat_at > deadline:
                 return None
             self._beat_at = time.monotonic() + BEAT_S

@@ -14,26 +14,27 @@ _SLOTS: dict[int, int] = {
     kind: kind for kind in (Frame.CLOCK, Frame.ACCELERATION, Frame.ROTATION, Frame.FIELD)
 }
 _SLOTS[Frame.BLE_MOTION] = Frame.ACCELERATION
+_POLLED_FIELD = bytes([Frame.BLE_REGISTERS, Register.FIELD])
 
 
 def group_records(frames: Iterable[bytes]) -> Iterator[Record]:
     """The sensor sends each instant's frames in rising order of type."""
     record: Record = {}
+    last_slot = 0
     for frame in frames:
-        polled = frame[1] == Frame.BLE_REGISTERS and frame[2] == Register.FIELD
-        slot = Frame.FIELD if polled else _SLOTS.get(frame[1])
+        slot = _SLOTS.get(frame[1]) or (Frame.FIELD if frame.startswith(_POLLED_FIELD, 1) else None)
         if slot is None:
             continue
-        if record and slot <= max(record):
+        if slot <= last_slot:
             yield record
             record = {}
-        record[slot] = frame
+        record[slot], last_slot = frame, slot
     if record:
         yield record
 
 
 def record_bytes(records: Iterable[Record]) -> bytes:
-    return b"".join(frame for record in records for frame in record.values())
+    return b"".join([frame for record in records for frame in record.values()])
 
 
 def clock_step_s(earlier: Record, later: Record) -> float | None:
