@@ -204,18 +204,11 @@ def test_gaps_in_the_count_leave_each_record_its_transmitter():
 
 
 def test_a_frame_whose_record_overflowed_does_not_name_the_next():
-    class Overflowing(socket.socket):
-        is_full = True
-
-        def recv(self, size):
-            if self.is_full:
-                self.is_full = False
-                raise OSError(errno.ENOBUFS, "No buffer space available")
-            return super().recv(size)
-
     driver, ours = socket.socketpair(type=socket.SOCK_DGRAM)
     first, after_loss = csi_record(H, 0, 1), csi_record(H, 0, 3)
-    with driver, closing(netlink.NetlinkTransport(Overflowing(fileno=ours.detach()))) as transport:
+    sock = OverflowingSocket(fileno=ours.detach())
+    sock.overflowed = True
+    with driver, closing(netlink.NetlinkTransport(sock)) as transport:
         for sent, kept in ((first + frame_record(ONE), first), (after_loss, after_loss)):
             for datagram in datagrams(sent):
                 driver.send(datagram)
