@@ -114,7 +114,7 @@ class Config(Section, kw_only=True, frozen=True):
     site: Name
     device: Name
     bundle: str | None = None  # None: the installed one
-    state_dir: str | None = None  # None: as `agent.store.state_dir` finds it
+    state_dir: str | None = None  # None: as `agent.runtime.state.state_dir` finds it
     rate_hz: Annotated[float, msgspec.Meta(ge=0.1, le=50)] = 10.0
     keep_takes_mb: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 0  # of recent takes, for `adapt`
     simulated: bool = False  # marks every take and fix

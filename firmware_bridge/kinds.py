@@ -9,22 +9,22 @@ from firmware_bridge.errors import UserError
 
 # kind -> "module:attribute" under firmware_bridge
 KINDS = {
-    "intel5300": "intel5300:DEVICE",
-    "esp32": "esp32:DEVICE",
-    "nexmon": "nexmon:DEVICE",
-    "feitcsi": "feitcsi:DEVICE",
-    "csi": "csi_frames:DEVICE",
-    "sigmf": "nr:SIGMF",
-    "nr": "nr:RADIO",
-    "witmotion": "witmotion:DEVICE",
-    "camera": "camera:DEVICE",
-    "images": "camera:IMAGE_LIST",
-    "wifi": "wifi:DEVICE",
-    "rssi": "wifi:RSSI_TABLE",
-    "magnetic": "tables:MAGNETIC",
-    "imu": "tables:IMU",
-    "odometry": "tables:ODOMETRY",
-    "truth": "tables:TRUTH",
+    "intel5300": "devices.intel5300:DEVICE",
+    "esp32": "devices.esp32:DEVICE",
+    "nexmon": "devices.nexmon:DEVICE",
+    "feitcsi": "devices.feitcsi:DEVICE",
+    "csi": "devices.csi_frames:DEVICE",
+    "sigmf": "devices.nr:SIGMF",
+    "nr": "devices.nr:RADIO",
+    "witmotion": "devices.witmotion:DEVICE",
+    "camera": "devices.camera:DEVICE",
+    "images": "devices.camera:IMAGE_LIST",
+    "wifi": "devices.wifi:DEVICE",
+    "rssi": "devices.wifi:RSSI_TABLE",
+    "magnetic": "logs.tables:MAGNETIC",
+    "imu": "logs.tables:IMU",
+    "odometry": "logs.tables:ODOMETRY",
+    "truth": "logs.tables:TRUTH",
 }
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from models.evidence import Bounds
 from models.motion import MotionModel
-from models.sense import SenseModel
+from models.senses.evidence import Bounds
+from models.senses.sense import SenseModel
 
 
 class HeldOut(msgspec.Struct, frozen=True):

@@ -15,7 +15,7 @@ import numpy as np
 from firmware_bridge.errors import UserError
 from models.bundle import Bundle, Card
 from models.network import Network
-from models.sense import SenseModel
+from models.senses.sense import SenseModel
 
 FORMAT_VERSION = 1
 MANIFEST = "bundle.json"

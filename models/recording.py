@@ -6,7 +6,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from firmware_bridge.readings import AT_ORIGIN, Mount, Reading, Truth
-from models.poses import compose, interpolate
+from models.site.poses import compose, interpolate
 
 R = TypeVar("R", bound=Reading)
 

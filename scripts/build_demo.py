@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from agent.demo import BUNDLE, SITE_SEED
+from agent.tools.demo import BUNDLE, SITE_SEED
 from models.bundle_file import load_bundle, pack
 from scripts.datasets import wayfix
 

@@ -30,4 +30,4 @@ done
 echo "The runtime's dependencies have wheels for aarch64."
 
 install "$1" tflite-runtime==2.14.0 'numpy<2'
-env/bin/python "$checkout/scripts/old_runtime.py" "$checkout"/agent/demo/*.bundle "$checkout"/tests/stored/*/*.bundle
+env/bin/python "$checkout/scripts/old_runtime.py" "$checkout"/agent/tools/demo/*.bundle "$checkout"/tests/stored/*/*.bundle

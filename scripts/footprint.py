@@ -22,8 +22,8 @@ import click
 import cv2
 import numpy as np
 
-from firmware_bridge.camera.pictures import decode_picture
-from firmware_bridge.camera.settings import YAW_BY_NAME
+from firmware_bridge.devices.camera.pictures import decode_picture
+from firmware_bridge.devices.camera.settings import YAW_BY_NAME
 from firmware_bridge.kinds import device_of
 from firmware_bridge.readings import Odometry
 from firmware_bridge.simulator.rig import Rig

@@ -20,13 +20,12 @@ from pathlib import Path
 import click
 
 from agent.config import load_config
-from agent.live import swap
-from agent.live.agent import Agent
-from agent.live.feed import feeds_for
-from agent.live.parts import parts_for
-from agent.store import vetting
-from agent.store.bundles import Store
-from agent.store.rehearsal import rehearse
+from agent.parts import parts_for
+from agent.runtime.agent import Agent
+from agent.runtime.feed import feeds_for
+from agent.runtime.rehearsal import rehearse
+from agent.updates import swap, vetting
+from agent.updates.bundles import Store
 from models.bundle_file import bundle_id, unpack
 from tests.support.broker import Broker, Subscriber, wait_for, write_config
 from tests.support.bundles import install, unlike_the_site, variant

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import click
 
-from agent.engine import Engine
-from agent.replay import replay
+from agent.estimator.engine import Engine
+from agent.estimator.replay import replay
 from agent.survey.store import Survey
-from firmware_bridge.intel5300.encode import split_records
-from firmware_bridge.packets.links import address_bytes
+from firmware_bridge.devices.intel5300.encode import split_records
+from firmware_bridge.devices.packets.links import address_bytes
 from firmware_bridge.simulator.rig import Rig
 from firmware_bridge.simulator.routes import roam
 from firmware_bridge.simulator.site import TEST_VISIT, Site

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from agent.fix import Fix
-from agent.flashing import protocol
-from agent.mqtt import messages
+from agent.estimator.fix import Fix
+from agent.runtime.mqtt import messages
+from agent.updates import protocol
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "schemas"
 DIALECT = "https://json-schema.org/draft/2020-12/schema"

@@ -19,12 +19,12 @@ import click
 import numpy as np
 
 from agent.config import Config, HomeAssistant, Ros2, Stream, Vda5050, Zone
-from agent.demo.robot import Cable
-from agent.evaluation.scoring import WRONG_M, WRONG_RADII
-from agent.fix import Fix
-from agent.live.agent import Agent
-from agent.live.feed import Feed
-from agent.live.parts import parts_for
+from agent.estimator.fix import Fix
+from agent.mapping.evaluation.scoring import WRONG_M, WRONG_RADII
+from agent.parts import parts_for
+from agent.runtime.agent import Agent
+from agent.runtime.feed import Feed
+from agent.tools.demo.robot import Cable
 from firmware_bridge.device import Chunk
 from firmware_bridge.simulator.paths import Trajectory, stand
 from firmware_bridge.simulator.rig import Rig

@@ -12,20 +12,20 @@ import numpy as np
 from scipy.stats import sem
 
 from agent.config import Stream
-from agent.evaluation import score_take
-from agent.evaluation.scoring import Scores
-from agent.plan import Plan
-from agent.plan.files import read_ros_map
-from agent.plan.surveyed import clearance_m
-from agent.report.findings import of_training
+from agent.mapping.evaluation import score_take
+from agent.mapping.evaluation.scoring import Scores
+from agent.mapping.report.findings import of_training
+from agent.mapping.training import Trained, train_recordings
+from agent.survey.plan_files import read_ros_map
 from agent.survey.store import Survey
 from agent.survey.take import Take, TakeInfo
-from agent.training import Trained, train_recordings
 from firmware_bridge.simulator.paths import stand
 from firmware_bridge.simulator.plan import ros_map
 from firmware_bridge.simulator.rig import Rig
 from firmware_bridge.simulator.site import TEST_VISIT, Site
 from models.recording import Recording
+from models.site.plan import Plan
+from models.site.surveyed import clearance_m
 from models.training.job import Job
 
 AREA_M2 = 100

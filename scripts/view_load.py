@@ -16,9 +16,9 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from agent.config import Mqtt
-from agent.fix import Fix
-from agent.mqtt.connection import Connection
-from agent.mqtt.topics import device_topic
+from agent.estimator.fix import Fix
+from agent.runtime.mqtt.connection import Connection
+from agent.runtime.mqtt.topics import device_topic
 from tests.support.broker import Broker, write_config
 
 RATE_HZ = 10

@@ -17,9 +17,9 @@ def adapt(bundle: Path, survey: Path, unlabelled_survey: Path, output: Path, see
 
     SURVEY is the one that BUNDLE was trained on. If the takes cannot help, the output is the old model.
     """
-    from agent.adaptation import adapt_bundle
-    from agent.adaptation.inputs import load_inputs
     from agent.files import refuse_existing, write_atomically
+    from agent.mapping.adaptation import adapt_bundle
+    from agent.mapping.adaptation.inputs import load_inputs
     from agent.progress import progress
     from firmware_bridge.errors import UserError
     from models.bundle_file import bundle_id, load_bundle, pack

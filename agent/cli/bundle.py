@@ -10,7 +10,7 @@ from firmware_bridge.errors import UserError
 
 if TYPE_CHECKING:
     from agent.config import Config
-    from agent.store.bundles import Store
+    from agent.updates.bundles import Store
 
 
 def store_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -34,9 +34,9 @@ def bundle() -> None:
 @click.option("--no-probation", is_flag=True, help="Keep it even if the old bundle does better.")
 def install(file: Path, folder: Path | None, config_file: Path | None, no_probation: bool) -> None:
     """Check a bundle and make it the active one. A running agent changes to it with no gap."""
-    from agent.flashing.protocol import read_offer
-    from agent.store.bundles import Push
-    from agent.store.vetting import vet
+    from agent.updates.bundles import Push
+    from agent.updates.protocol import read_offer
+    from agent.updates.vetting import vet
     from models.bundle_file import read_bundle_bytes
 
     store, config = _store_and_config(folder, config_file)
@@ -86,7 +86,7 @@ def inspect(name: str | None, folder: Path | None, config_file: Path | None, as_
     """Show what a bundle holds. BUNDLE is a file or an installed bundle's id; by default, the active one."""
     import json
 
-    from agent.inspection.bundle import as_text, describe
+    from agent.tools.inspection.bundle import as_text, describe
     from models.bundle_file import load_bundle
 
     if name and Path(name).exists():
@@ -116,7 +116,7 @@ def rollback(folder: Path | None, config_file: Path | None) -> None:
 )
 def keygen(output: Path) -> None:
     """Make an Ed25519 key to sign bundles with."""
-    from agent.flashing.signing import fingerprint, generate_key, read_public_key
+    from agent.updates.signing import fingerprint, generate_key, read_public_key
 
     public = generate_key(output)
     click.echo(f"Wrote the key {fingerprint(read_public_key(public))} to {output}. Keep it secret.")
@@ -136,8 +136,8 @@ def sign(file: Path, key: Path, site: str, serial: int | None) -> None:
 
     from agent.config import convert
     from agent.files import write_atomically
-    from agent.flashing import signing
-    from agent.flashing.protocol import Offer, signature_file
+    from agent.updates import signing
+    from agent.updates.protocol import Offer, signature_file
     from models.bundle_file import bundle_id
 
     data, serial = _whole_bundle(file), time.time_ns() // 10**6 if serial is None else serial
@@ -181,8 +181,8 @@ def push(
     import msgspec
 
     from agent.config import load_config
-    from agent.flashing.protocol import read_offer
-    from agent.flashing.push import Pusher
+    from agent.updates.protocol import read_offer
+    from agent.updates.push import Pusher
     from models.bundle_file import checksum_of
 
     if to_all == bool(devices):
@@ -214,8 +214,8 @@ def _whole_bundle(file: Path) -> bytes:
 def _store_and_config(folder: Path | None, config_file: Path | None) -> tuple["Store", "Config | None"]:
     """A configuration that was not named counts only for its own store."""
     from agent.config import default_config, load_config
-    from agent.store import state_dir
-    from agent.store.bundles import Store
+    from agent.runtime.state import state_dir
+    from agent.updates.bundles import Store
 
     config = None
     try:

@@ -10,9 +10,9 @@ from agent.cli.options import config_option
 @click.option("--name", help="Which sensor, if there are several.")
 def calibrate(config_file: Path | None, name: str | None) -> None:
     """Measure the robot's own iron from one turn on the spot, and print the magnetometer's setting."""
-    from agent.bringup.iron_turn import choose_magnetometer, iron_setting, record_turn
     from agent.config import load_config
-    from firmware_bridge.witmotion.iron import fit_iron
+    from agent.tools.iron_turn import choose_magnetometer, iron_setting, record_turn
+    from firmware_bridge.devices.witmotion.iron import fit_iron
 
     settings = choose_magnetometer(load_config(config_file).streams, name)
     iron = fit_iron(record_turn(settings))

@@ -20,11 +20,11 @@ DEFAULT_PORT = 1883
 @click.option("--no-browser", is_flag=True, help="Do not open the live view.")
 def demo(duration: float, mqtt_port: int | None, no_browser: bool) -> None:
     """Follow a simulated robot, with no hardware."""
-    from agent.live.signals import stop_on_signals
+    from agent.runtime.signals import stop_on_signals
 
     stop = stop_on_signals()
 
-    from agent.demo.show import run_demo
-    from agent.mqtt.embedded import free_port
+    from agent.runtime.mqtt.embedded import free_port
+    from agent.tools.demo.show import run_demo
 
     run_demo(mqtt_port or free_port(preferred=DEFAULT_PORT), duration, not no_browser, stop, click.echo)

@@ -12,10 +12,10 @@ COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 @config_option
 def doctor(config_file: Path | None) -> None:
     """Try the broker, the bundle and each sensor, and print the cure for each failure."""
-    from agent.bringup.doctor import examine
     from agent.config import find_config, load_config
+    from agent.tools.doctor import examine
 
-    logging.getLogger("agent.mqtt").setLevel(logging.ERROR)  # the findings say it
+    logging.getLogger("agent.runtime.mqtt").setLevel(logging.ERROR)  # the findings say it
     path = find_config(config_file)
     config = load_config(path)
     click.echo(f"Checking {path}. The sensors take a few seconds.", err=True)

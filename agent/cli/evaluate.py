@@ -23,14 +23,14 @@ def evaluate(
     bundle: Path, survey: Path, settle: float, report: Path | None, no_tracker: bool, as_json: bool
 ) -> None:
     """Score a bundle on labelled takes, beside the centre and kNN."""
-    from agent.evaluation import evaluate_bundle
-    from agent.evaluation.places import evaluate_places
+    from agent.mapping.evaluation import evaluate_bundle
+    from agent.mapping.evaluation.places import evaluate_places
     from agent.survey.store import Survey
     from models.bundle_file import load_bundle
 
     if report:
-        from agent.report.findings import of_test
-        from agent.report.page import check_writable, write_report
+        from agent.mapping.report.findings import of_test
+        from agent.mapping.report.page import check_writable, write_report
 
         check_writable(report)
     model, takes = load_bundle(bundle), Survey.open(survey)

@@ -29,7 +29,7 @@ def import_(
     from agent.survey.importing import import_takes
     from agent.survey.manifest import plan_bag, read_manifest
     from agent.survey.store import HEADER, extend_survey, new_survey
-    from firmware_bridge.rosbag import is_bag
+    from firmware_bridge.devices.rosbag import is_bag
 
     if add and force:
         raise click.UsageError("--add extends a survey, and --force replaces it. Choose one.")

@@ -24,10 +24,10 @@ def init(
     force: bool,
 ) -> None:
     """Find the attached sensors, and write a commented configuration."""
-    from agent.bringup import setup
     from agent.config import Config, convert, user_config
     from agent.files import refuse_existing, write_atomically
     from agent.survey.editing import checked_name
+    from agent.tools import setup
 
     if simulated and kinds:
         raise click.UsageError("The simulated robot has its own sensors. Leave --sensor out.")
@@ -38,7 +38,7 @@ def init(
         "device": checked_name(socket.gethostname() if device is None else device, "device"),
     }
     if simulated:
-        from agent.bringup.simulated_devices import set_up
+        from agent.tools.simulated_devices import set_up
 
         keys |= set_up(path.absolute().parent)
     else:

@@ -18,7 +18,7 @@ def inspect(
 ) -> None:
     """Say what a log, ROS 2 bag, take, survey or bundle holds."""
     from agent.files import refuse_existing, write_atomically
-    from agent.inspection.files import inspect_path
+    from agent.tools.inspection.files import inspect_path
 
     if plot:
         if plot.suffix.lower() != ".png":
@@ -27,7 +27,7 @@ def inspect(
     found = inspect_path(file, kind and kind.lower(), dict(option.partition("=")[::2] for option in options))
     click.echo(json.dumps(found.facts) if as_json else found.text)
     if plot:
-        from agent.inspection.plot import plot_png
+        from agent.tools.inspection.plot import plot_png
 
         if not found.sources:
             raise click.ClickException(

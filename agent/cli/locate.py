@@ -21,11 +21,11 @@ from agent.cli.options import FILE, FOLDER, no_tracker_option
 @no_tracker_option
 def locate(bundle: Path, survey: Path, format_: str, name: str | None, no_tracker: bool) -> None:
     """Print the fixes of every take, one a line."""
-    from agent.engine import Engine
-    from agent.formats.files import FORMATS
+    from agent.estimator.engine import Engine
+    from agent.estimator.replay import LayoutCheck
     from agent.progress import progress
-    from agent.replay import LayoutCheck
     from agent.survey.store import Survey
+    from agent.tools.fix_files import FORMATS
     from models.bundle_file import load_bundle
 
     everything = Survey.open(survey).takes()

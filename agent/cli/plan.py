@@ -28,8 +28,8 @@ def plan(
     force: bool,
 ) -> None:
     """Give a survey its floor plan: a picture, or a ROS map.yaml. A survey that does not exist is begun."""
-    from agent.plan import PLAN_FILE
-    from agent.plan.files import read_picture, read_ros_map
+    from agent.survey.plan_files import read_picture, read_ros_map
+    from agent.survey.plans import PLAN_FILE, save_plan
     from agent.survey.store import Survey
 
     if file.suffix.lower() in (".yaml", ".yml"):
@@ -46,5 +46,5 @@ def plan(
     Survey.open_or_begin(survey)
     if (survey / PLAN_FILE).exists() and not force:
         raise click.ClickException(f"{survey} has a plan. Pass --force to replace it.")
-    floor.save(survey)
+    save_plan(floor, survey)
     click.echo(f"The plan of {survey}: {floor}.")

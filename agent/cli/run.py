@@ -9,18 +9,18 @@ from agent.cli.options import config_option
 @config_option
 def run(config_file: Path | None) -> None:
     """Read the sensors and publish fixes over MQTT, until stopped. SIGHUP reloads the configuration."""
-    from agent.live.signals import Signals
+    from agent.runtime.signals import Signals
 
     signals = Signals()
 
-    from agent.live.lean import give_large_blocks_back, import_numba_without_blas
+    from agent.runtime.lean import give_large_blocks_back, import_numba_without_blas
 
     give_large_blocks_back()
     import_numba_without_blas()
 
     from agent.config import find_config
-    from agent.live.daemon import serve
-    from agent.service.journal import log_as_a_service
+    from agent.daemon import serve
+    from agent.runtime.systemd.journal import log_as_a_service
 
     log_as_a_service()
     serve(find_config(config_file), signals)

@@ -18,7 +18,7 @@ def service() -> None:
 def unit(config_file: Path | None, for_user: bool) -> None:
     """Print the unit. With no configuration, it allows every kind of sensor."""
     from agent.config import default_config, load_config
-    from agent.service.unit import system_unit, user_unit
+    from agent.runtime.systemd.unit import system_unit, user_unit
 
     config_file = config_file or default_config()
     config = load_config(config_file) if config_file else None
@@ -35,7 +35,7 @@ def unit(config_file: Path | None, for_user: bool) -> None:
 def install(config_file: Path | None, for_user: bool, root: Path | None, force: bool) -> None:
     """Write the unit, create its user, and start it now and at every boot."""
     from agent.config import find_config, load_config
-    from agent.service.install import install
+    from agent.runtime.systemd.install import install
 
     path = find_config(config_file)
     written = install(path, load_config(path), for_user, root and root.absolute(), force)

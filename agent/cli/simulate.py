@@ -27,8 +27,9 @@ def simulate(output: Path, area: float | None, sensors: str | None, seed: int, f
     """Write a survey of a simulated site, and a later visit to test on."""
     from agent.config import Stream
     from agent.files import refuse_existing, write_atomically
-    from agent.plan.files import read_ros_map
     from agent.progress import progress
+    from agent.survey.plan_files import read_ros_map
+    from agent.survey.plans import save_plan
     from agent.survey.store import new_survey
     from agent.survey.take import TakeInfo
     from firmware_bridge.simulator.plan import ros_map
@@ -58,7 +59,7 @@ def simulate(output: Path, area: float | None, sensors: str | None, seed: int, f
     for name, content in map_files.items():
         write_atomically(output / name, content)
     for name in ("survey", "test"):
-        read_ros_map(output / "map.yaml").save(output / name)
+        save_plan(read_ros_map(output / "map.yaml"), output / name)
 
     click.echo(f"Simulated a site of {site.bounds[2]:.1f} × {site.bounds[3]:.1f} m: {output / 'map.yaml'}")
     for name, visits in (("survey", SURVEY_VISITS), ("test", (TEST_VISIT,))):

@@ -9,11 +9,11 @@ from agent.cli.options import config_option
 @config_option
 def simulate_devices(config_file: Path | None) -> None:
     """Drive a simulated robot that feeds the sensors of `init --simulated`, until stopped."""
-    from agent.live.signals import stop_on_signals
+    from agent.runtime.signals import stop_on_signals
 
     stop = stop_on_signals()
 
-    from agent.bringup.simulated_devices import run_devices
     from agent.config import load_config
+    from agent.tools.simulated_devices import run_devices
 
     run_devices(load_config(config_file), stop)

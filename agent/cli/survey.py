@@ -9,7 +9,7 @@ import click
 from agent.cli.options import config_option, json_option
 
 if TYPE_CHECKING:
-    from agent.surveying.console import Console
+    from agent.survey.recording.console import Console
 
 Point = tuple[float, float]
 
@@ -37,7 +37,7 @@ def recording_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _console(folder: Path, config_file: Path | None, **options: Any) -> "AbstractContextManager[Console]":
     from agent.config import load_config
-    from agent.surveying.console import open_console
+    from agent.survey.recording.console import open_console
 
     return open_console(folder, load_config(config_file), **options)
 
@@ -71,7 +71,7 @@ def survey(context: click.Context, folder: Path) -> None:
 @recording_options
 def stand(folder: Path, point: Point | None, place: str | None, seconds: float, **options: Any) -> None:
     """Record at a point or a place. With neither, ask for one after another."""
-    from agent.surveying.modes import Standing
+    from agent.survey.recording.modes import Standing
 
     if point is None and place is None:
         if options["name"] is not None:
@@ -91,8 +91,8 @@ def stand(folder: Path, point: Point | None, place: str | None, seconds: float, 
 @recording_options
 def walk(folder: Path, via: tuple[Point, ...], **options: Any) -> None:
     """Record along waypoints, pressing Enter at each."""
-    from agent.surveying.console import ask_for_route
-    from agent.surveying.modes import Walking
+    from agent.survey.recording.console import ask_for_route
+    from agent.survey.recording.modes import Walking
 
     with _console(folder, **options) as console:
         console.walk(Walking(list(via) or ask_for_route()))
@@ -104,7 +104,7 @@ def walk(folder: Path, via: tuple[Point, ...], **options: Any) -> None:
 @recording_options
 def drive(folder: Path, seconds: float | None, unlabelled: bool, **options: Any) -> None:
     """Record a drive, labelled by the robot's `pose` messages."""
-    from agent.surveying.modes import Driven, Mode
+    from agent.survey.recording.modes import Driven, Mode
 
     mode = Mode(seconds) if unlabelled else Driven(seconds)
     with _console(folder, **options) as console:

@@ -31,11 +31,11 @@ def train(
 ) -> None:
     """Train a bundle on a survey, and measure it on held-out takes."""
     from agent.files import refuse_existing, write_atomically
+    from agent.mapping.report.findings import of_training
+    from agent.mapping.report.page import check_writable, write_report
+    from agent.mapping.training import train_survey
     from agent.progress import progress
-    from agent.report.findings import of_training
-    from agent.report.page import check_writable, write_report
     from agent.survey.store import Survey
-    from agent.training import train_survey
     from models.bundle_file import bundle_id, pack
     from models.training.job import Job
 

@@ -22,11 +22,11 @@ from agent.cli.options import config_option
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 def view(config_file: Path | None, folder: Path | None, host: str, port: int, no_browser: bool) -> None:
     """Serve a live page of the site's devices, from which a survey can be driven."""
-    from agent.live.signals import stop_on_signals
+    from agent.runtime.signals import stop_on_signals
 
     stop = stop_on_signals()
 
-    from agent.view.launch import open_browser, serve_configured
+    from agent.tools.view.launch import open_browser, serve_configured
 
     with serve_configured(config_file, folder, host, port) as url:
         click.echo(url)

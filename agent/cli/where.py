@@ -20,7 +20,7 @@ def where(config_file: Path | None, timeout: float, as_json: bool) -> None:
     import msgspec
 
     from agent.config import load_config
-    from agent.live.where import ask_agent, ask_sensors, in_words
+    from agent.tools.where import ask_agent, ask_sensors, in_words
 
     config = load_config(config_file)
     fix = ask_agent(config) or ask_sensors(config, timeout)

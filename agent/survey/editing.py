@@ -11,8 +11,8 @@ from agent.files import staging_area, sync
 from agent.survey.store import KEPT, REMOVED, Survey, exclusively, take_file_name, take_number
 from agent.survey.take import Take, TakeInfo, TakeWriter, is_blank, is_finished
 from firmware_bridge.errors import UserError
+from firmware_bridge.logs.tables import TRUTH
 from firmware_bridge.readings import Truth
-from firmware_bridge.tables import TRUTH
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from agent.config import Stream
 from agent.progress import progress
+from agent.runtime.logs import LogFile
 from agent.survey.editing import counted
-from agent.survey.logs import LogFile
 from agent.survey.manifest import TakePlan
 from agent.survey.store import Survey
 from agent.survey.take import TakeInfo

@@ -10,11 +10,11 @@ import msgspec
 from msgspec import inspect
 
 from agent.config import convert
-from agent.survey.logs import LogFile, open_log, settings_type
-from firmware_bridge import rosbag
-from firmware_bridge.csv_table import Row, has_columns, read_rows
+from agent.runtime.logs import LogFile, open_log, settings_type
+from firmware_bridge.devices import rosbag
 from firmware_bridge.errors import UserError
 from firmware_bridge.kinds import KINDS, device_of, guess_kind, head_of
+from firmware_bridge.logs.csv_table import Row, has_columns, read_rows
 
 DEFAULT_VISIT = "1"
 REQUIRED, OPTIONAL = ("kind", "file"), ("visit", "take", "name", "start", "x", "y", "place")

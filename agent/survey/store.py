@@ -13,7 +13,7 @@ from typing import Self
 import msgspec
 
 from agent.files import staging_area, sync, write_atomically
-from agent.plan import PLAN_FILE
+from agent.survey.plans import PLAN_FILE
 from agent.survey.take import Take, TakeInfo, TakeWriter, is_blank
 from firmware_bridge.errors import UserError
 

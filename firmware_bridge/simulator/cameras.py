@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from firmware_bridge.camera.settings import YAW_BY_NAME, CameraSettings
 from firmware_bridge.device import Chunk
+from firmware_bridge.devices.camera.settings import YAW_BY_NAME, CameraSettings
 from firmware_bridge.simulator.sensor import Outing, Sensor
 from firmware_bridge.simulator.views import Scenery
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from firmware_bridge.csi_frames import encode
 from firmware_bridge.device import Chunk
-from firmware_bridge.nr.raster import FROM_CENTRE, PERIOD_S
-from firmware_bridge.nr.sequences import dmrs_subcarriers
-from firmware_bridge.nr.settings import RadioSettings
+from firmware_bridge.devices.csi_frames import encode
+from firmware_bridge.devices.nr.raster import FROM_CENTRE, PERIOD_S
+from firmware_bridge.devices.nr.sequences import dmrs_subcarriers
+from firmware_bridge.devices.nr.settings import RadioSettings
 from firmware_bridge.simulator.radio import Link, Transmitter, spread_over
 from firmware_bridge.simulator.sensor import Outing, Sensor, complex_noise
 from firmware_bridge.simulator.site import Site

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from firmware_bridge.device import Chunk, Settings
+from firmware_bridge.devices.witmotion.encode import encode_records
+from firmware_bridge.devices.witmotion.settings import DEFAULT_RATE_HZ, WitMotionSettings
+from firmware_bridge.logs.tables import table_chunk
 from firmware_bridge.simulator.magnetism import MagneticField
 from firmware_bridge.simulator.paths import wrapped
 from firmware_bridge.simulator.sensor import Outing, Sensor
-from firmware_bridge.tables import table_chunk
-from firmware_bridge.witmotion.encode import encode_records
-from firmware_bridge.witmotion.settings import DEFAULT_RATE_HZ, WitMotionSettings
 
 GRAVITY_M_S2 = 9.81
 FIELD_NOISE_UT = 0.2

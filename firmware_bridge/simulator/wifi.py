@@ -7,9 +7,9 @@ import numpy as np
 
 from firmware_bridge.device import Chunk, Settings
 from firmware_bridge.kinds import device_of
+from firmware_bridge.logs.tables import table_chunk
 from firmware_bridge.simulator.radio import Link, Transmitter, spread_over
 from firmware_bridge.simulator.sensor import Outing, Sensor, complex_noise
-from firmware_bridge.tables import table_chunk
 
 TRANSMITTERS = ("00:16:ea:00:00:01", "00:16:ea:00:00:02", "00:16:ea:00:00:03")
 PACKETS_HZ = 100.0  # of all transmitters together
@@ -48,7 +48,7 @@ class CsiReceiver(Sensor):
         super().__init__(
             outing, kind, msgspec.convert({"links": names}, device_of(kind).settings), PACKETS_HZ
         )
-        self._encoder = import_module(f"firmware_bridge.{kind}.encode")
+        self._encoder = import_module(f"firmware_bridge.devices.{kind}.encode")
         self._subcarrier_hz = self._encoder.subcarrier_hz()
         antennas_m, carrier_hz = RECEIVERS[kind]
         site, visit = outing.site, outing.visit

@@ -8,9 +8,9 @@ from types import ModuleType
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Images, Magnetic, Reading, Rssi
-from models.knn import fit_knn
 from models.recording import Recording
-from models.sense import SenseModel
+from models.senses.knn import fit_knn
+from models.senses.sense import SenseModel
 from models.training.job import Job
 
 # The default method has a sense for each kind of reading in the survey. Each module has two functions of

@@ -9,8 +9,8 @@ from scipy.optimize import least_squares
 
 from firmware_bridge.readings import Odometry
 from models.motion import MotionModel
-from models.poses import compose, interpolate, step_between
 from models.recording import MAX_LABEL_GAP_S, Recording
+from models.site.poses import compose, interpolate, step_between
 
 STRIDE_S = 1.0  # long enough for the labels' noise not to matter
 MOVING_M_PER_S = 0.02

@@ -9,12 +9,12 @@ from scipy.spatial import KDTree
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Rssi
-from models.grid import Grid
 from models.recording import Recording
-from models.rssi.addresses import UNHEARD_DBM, AccessPoints, salted_hash
-from models.rssi.scans import MAX_ACCESS_POINTS, scan_ends
-from models.rssi.signal_map import STEP_DB, RssiSettings
-from models.sense import SenseModel
+from models.senses.rssi.addresses import UNHEARD_DBM, AccessPoints, salted_hash
+from models.senses.rssi.scans import MAX_ACCESS_POINTS, scan_ends
+from models.senses.rssi.signal_map import STEP_DB, RssiSettings
+from models.senses.sense import SenseModel
+from models.site.grid import Grid
 from models.training.cells import group_means
 from models.training.job import Job
 from models.training.motion import usual_speed

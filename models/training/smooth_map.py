@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
 from scipy.spatial import KDTree
 
-from models.grid import Grid
+from models.site.grid import Grid
 from models.training.cells import group_means
 
 NEIGHBOURS = 130  # the samples that one tile sees

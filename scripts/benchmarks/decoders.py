@@ -18,16 +18,16 @@ import numpy as np
 from CSIKit.reader import CSVBeamformReader, FeitCSIBeamformReader, NEXBeamformReader
 
 from firmware_bridge.device import Chunk
-from firmware_bridge.esp32.layouts import BINS, TONE_COUNTS
-from firmware_bridge.feitcsi.encode import datagrams as feitcsi_datagrams
-from firmware_bridge.feitcsi.records import HEADER_BYTES
-from firmware_bridge.intel5300.encode import frame_record, split_records
-from firmware_bridge.intel5300.records import CODE, CSI_CODE
+from firmware_bridge.devices.esp32.layouts import BINS, TONE_COUNTS
+from firmware_bridge.devices.feitcsi.encode import datagrams as feitcsi_datagrams
+from firmware_bridge.devices.feitcsi.records import HEADER_BYTES
+from firmware_bridge.devices.intel5300.encode import frame_record, split_records
+from firmware_bridge.devices.intel5300.records import CODE, CSI_CODE
+from firmware_bridge.devices.nexmon.pcap import FILE_HEADER_BYTES, RECORD_HEADER_BYTES
+from firmware_bridge.devices.nexmon.records import POWER_WITHOUT_RSSI_MW, PREFIX
+from firmware_bridge.devices.packets.links import LinkSettings
+from firmware_bridge.devices.packets.tones import VHT
 from firmware_bridge.kinds import device_of
-from firmware_bridge.nexmon.pcap import FILE_HEADER_BYTES, RECORD_HEADER_BYTES
-from firmware_bridge.nexmon.records import POWER_WITHOUT_RSSI_MW, PREFIX
-from firmware_bridge.packets.links import LinkSettings
-from firmware_bridge.packets.tones import VHT
 from firmware_bridge.readings import Csi
 from scripts.benchmarks.timing import DATA, best_time
 
@@ -258,7 +258,7 @@ def _log(
     """The real capture, or else packets of its shape at 100 a second."""
     if (file := DATA / "captures" / kind / capture).exists():
         return contextlib.nullcontext(file)
-    encoder = import_module(f"firmware_bridge.{kind}.encode")
+    encoder = import_module(f"firmware_bridge.devices.{kind}.encode")
     shape = (GENERATED_PACKETS, len(encoder.subcarrier_hz(mhz)), rx, 2)
     channels = np.random.default_rng(0).normal(scale=1e-3, size=shape).view(complex)
     packets = [

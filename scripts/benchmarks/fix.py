@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 import csiread
 import numpy as np
 
-from agent.engine import RATE_HZ, Engine
+from agent.estimator.engine import RATE_HZ, Engine
 from agent.survey.store import Survey
 from firmware_bridge.device import Chunk
-from firmware_bridge.intel5300 import DEVICE
-from firmware_bridge.intel5300.encode import csi_record
-from firmware_bridge.intel5300.records import SUBCARRIER_HZ
+from firmware_bridge.devices.intel5300 import DEVICE
+from firmware_bridge.devices.intel5300.encode import csi_record
+from firmware_bridge.devices.intel5300.records import SUBCARRIER_HZ
 from firmware_bridge.readings import Csi, Odometry
 from models.bundle import Bundle
 from models.conditioning import Conditioning
@@ -124,7 +124,7 @@ def load_site() -> tuple[list[Recording], Recording, str]:
 def contenders(survey: list[Recording]) -> dict[str, Callable[[], Locator]]:
     # Idle threads would spin at the baseline's expense. TensorFlow is imported late because it takes seconds.
     os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")
-    from agent.training import train_recordings
+    from agent.mapping.training import train_recordings
     from models.training.framework import tf
     from models.training.job import Job
     from models.training.published import dfloc

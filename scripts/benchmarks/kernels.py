@@ -6,7 +6,7 @@ from functools import partial
 import csiread
 import numpy as np
 
-from firmware_bridge.intel5300.records import SUBCARRIER_HZ
+from firmware_bridge.devices.intel5300.records import SUBCARRIER_HZ
 from models.conditioning import Conditioner, Conditioning
 from models.kernels.hampel import Hampel
 from models.kernels.phase import calibrate_phase

@@ -10,13 +10,13 @@ from multiprocessing.connection import Connection
 import numpy as np
 import zmq
 
-from firmware_bridge import nr
-from firmware_bridge.nr import transmit
-from firmware_bridge.nr.raster import FROM_CENTRE, PERIOD_S, Carrier, Tuning, carriers_in
-from firmware_bridge.nr.receiver import receive
-from firmware_bridge.nr.search import WINDOW_S
-from firmware_bridge.nr.sequences import MAX_PCI, SUBCARRIERS
-from firmware_bridge.nr.settings import RadioSettings
+from firmware_bridge.devices import nr
+from firmware_bridge.devices.nr import transmit
+from firmware_bridge.devices.nr.raster import FROM_CENTRE, PERIOD_S, Carrier, Tuning, carriers_in
+from firmware_bridge.devices.nr.receiver import receive
+from firmware_bridge.devices.nr.search import WINDOW_S
+from firmware_bridge.devices.nr.sequences import MAX_PCI, SUBCARRIERS
+from firmware_bridge.devices.nr.settings import RadioSettings
 
 RATE_HZ = 23.04e6
 BAND_N3, BAND_N78 = Tuning(1842.5e6, RATE_HZ), Tuning(3502.8e6, RATE_HZ)

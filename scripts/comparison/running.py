@@ -8,18 +8,18 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from agent.adaptation import adapt_bundle
-from agent.engine import RATE_HZ
-from agent.evaluation import Evaluation, knn_answers, score_take
-from agent.evaluation.scoring import Scores, score
+from agent.estimator.engine import RATE_HZ
 from agent.files import write_atomically
-from agent.plan import Plan
-from agent.plan.surveyed import site_arrays
+from agent.mapping.adaptation import adapt_bundle
+from agent.mapping.evaluation import Evaluation, knn_answers, score_take
+from agent.mapping.evaluation.scoring import Scores, score
+from agent.mapping.training import load_labelled, survey_card, train_survey
+from agent.survey.plans import load_plan
 from agent.survey.store import Survey
-from agent.training import load_labelled, survey_card, train_survey
 from models.bundle import Bundle
 from models.bundle_file import load_bundle, pack
 from models.recording import Recording
+from models.site.surveyed import site_arrays
 from models.training.job import Job
 from models.training.methods import fit_baselines, method_named
 from models.training.motion import with_headings
@@ -115,7 +115,7 @@ class Bench:
         # `wayfix train` would fit once more, to set the radius. That moves no position, so it is left out.
         job = replace(job, cache=self._cache, unlabelled=self._unlabelled if trial.adapted else [])
         card = msgspec.structs.replace(self._card, method=trial.method, seed=job.seed, options=job.options)
-        site = site_arrays(self._takes, Plan.load(self._survey.folder))
+        site = site_arrays(self._takes, load_plan(self._survey.folder))
         return Bundle(card, method_named(trial.method).fit(self._takes, job), arrays=site)
 
     @cached_property

@@ -21,9 +21,9 @@ from unittest.mock import patch
 import numpy as np
 
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk, Decoder
+from firmware_bridge.devices.packets.table import FAULT, GOOD
 from firmware_bridge.errors import UserError
 from firmware_bridge.kinds import KINDS, device_of
-from firmware_bridge.packets.table import FAULT, GOOD
 from firmware_bridge.readings import Csi, Mount, Reading, Truth
 from scripts.fuzz import Target
 
@@ -106,7 +106,7 @@ def _channel(*shape: int) -> np.ndarray:
 
 
 def _packet_seeds(kind: str) -> list[bytes]:
-    encoder = import_module(f"firmware_bridge.{kind}.encode")
+    encoder = import_module(f"firmware_bridge.devices.{kind}.encode")
     streams = [
         b"".join(
             encoder.encode(
@@ -132,7 +132,7 @@ def packets(kind: str) -> Target:
 
 def kernels(kind: str) -> Target:
     """A format's kernels alone. They give the fuzzer no guidance, so an input is edits to sound records."""
-    form = import_module(f"firmware_bridge.{kind}.records").FORMAT
+    form = import_module(f"firmware_bridge.devices.{kind}.records").FORMAT
     records = packets(kind)[1]
 
     def test_one(edits: bytes) -> None:
@@ -157,8 +157,8 @@ def _edited(original: bytes, edits: bytes) -> bytes:
 
 
 def netlink() -> Target:
-    from firmware_bridge.intel5300 import encode
-    from firmware_bridge.intel5300.netlink import NetlinkTransport
+    from firmware_bridge.devices.intel5300 import encode
+    from firmware_bridge.devices.intel5300.netlink import NetlinkTransport
 
     driver, ours = socket.socketpair(type=socket.SOCK_DGRAM)
     transport = NetlinkTransport(ours)
@@ -173,9 +173,9 @@ def netlink() -> Target:
 
 def nl80211() -> Target:
     """The datagrams of a kernel that is asked for the family, and then for its scans."""
-    from firmware_bridge.wifi import DEVICE, live
-    from firmware_bridge.wifi import nl80211 as wire
-    from firmware_bridge.wifi.settings import WifiSettings
+    from firmware_bridge.devices.wifi import DEVICE, live
+    from firmware_bridge.devices.wifi import nl80211 as wire
+    from firmware_bridge.devices.wifi.settings import WifiSettings
 
     answers: list[bytes] = []
 
@@ -218,7 +218,7 @@ def nl80211() -> Target:
 
 
 def witmotion() -> Target:
-    from firmware_bridge.witmotion.encode import ble_frame, encode_records, standard_frame
+    from firmware_bridge.devices.witmotion.encode import ble_frame, encode_records, standard_frame
 
     vectors = np.tile([20, -5, 9], (4, 1))
     standard = standard_frame(0x5F, 3) + encode_records(np.arange(4) * 0.4, vectors, vectors, vectors)
@@ -283,7 +283,7 @@ def _npy(array: np.ndarray) -> bytes:
 
 
 def csi() -> Target:
-    from firmware_bridge.csi_frames import encode
+    from firmware_bridge.devices.csi_frames import encode
 
     t, h, subcarrier_hz = np.array([0.0, 0.05]), _channel(2, 2, 1, 1), np.array([-1e3, 1e3])
     arrays = {"t": _npy(t), "csi": _npy(h), "subcarrier_hz": _npy(subcarrier_hz)}
@@ -307,8 +307,8 @@ def csi() -> Target:
 
 def sigmf() -> Target:
     """An input is the metadata if it starts like it, or else the samples."""
-    from firmware_bridge.nr.raster import Carrier, Tuning
-    from firmware_bridge.nr.transmit import bursts
+    from firmware_bridge.devices.nr.raster import Carrier, Tuning
+    from firmware_bridge.devices.nr.transmit import bursts
 
     folder, device = _workplace(), device_of("sigmf")
     carrier = Carrier(Tuning(1842.05e6, 3.84e6), 1842.05e6, 15e3)
@@ -333,8 +333,8 @@ def sigmf() -> Target:
 
 
 def rosbag() -> Target:
-    from firmware_bridge.rosbag import BagSettings
-    from firmware_bridge.rosbag.streams import Bag
+    from firmware_bridge.devices.rosbag import BagSettings
+    from firmware_bridge.devices.rosbag.streams import Bag
     from tests.support import bags
 
     folder = _workplace()

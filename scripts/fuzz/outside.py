@@ -21,7 +21,7 @@ from scripts.fuzz import Target
 from scripts.fuzz.decoders import check
 
 if TYPE_CHECKING:
-    from agent.live.agent import Agent
+    from agent.runtime.agent import Agent
     from models.bundle import Bundle
 
 # Numba is imported only inside the targets, once the runner has turned its bounds checks on.
@@ -41,7 +41,7 @@ def bundle_file() -> Target:
     """A ZIP's bytes, as they are and under a right checksum."""
     import numpy as np
 
-    from agent.inspection.bundle import as_text
+    from agent.tools.inspection.bundle import as_text
     from models.bundle_file import pack, unpack
     from tests.support.bundles import rezipped, sealed
 
@@ -60,10 +60,10 @@ def bundle_contents(singles: Callable[[], list["Bundle"]]) -> Target:
     """A sense's number, and edits. What passes its trial run must then give fixes from true readings."""
     import numpy as np
 
-    from agent.engine import Engine
-    from agent.inspection.bundle import as_text
-    from agent.live.throttle import most_packets_hz
-    from agent.store.rehearsal import rehearse
+    from agent.estimator.engine import Engine
+    from agent.runtime.rehearsal import rehearse
+    from agent.runtime.throttle import most_packets_hz
+    from agent.tools.inspection.bundle import as_text
     from models.bundle_file import pack, unpack
     from tests.support.bundles import rezipped
 
@@ -126,7 +126,7 @@ def _spoil(edits: bytes, manifest: dict, members: dict[str, bytes]) -> None:
 
 
 def _true_readings() -> list:
-    from agent.demo import SITE_SEED
+    from agent.tools.demo import SITE_SEED
     from firmware_bridge.kinds import device_of
     from firmware_bridge.simulator.rig import Rig
     from firmware_bridge.simulator.routes import roam
@@ -179,7 +179,7 @@ def _check(fix: Any) -> None:
 def _idle_agent(**keys: Any) -> "Agent":
     """It never connects. `_deliver` stands in for its broker."""
     from agent.config import Config, convert
-    from agent.live.agent import Agent
+    from agent.runtime.agent import Agent
 
     config = convert({"site": "a", "device": "b", "state_dir": tempfile.mkdtemp()} | keys, Config, "")
     agent = Agent(config, _demo(), [])
@@ -206,7 +206,7 @@ def mqtt_inputs() -> Target:
     import msgspec
     import numpy as np
 
-    from agent.formats.vda5050 import Visualization
+    from agent.runtime.outputs.vda5050 import Visualization
 
     agent = _idle_agent(vda5050={"version": "3"})
     assert agent.config.vda5050
@@ -234,7 +234,7 @@ def mqtt_effects() -> Target:
     """Messages that are built to fit their schema, into an agent that has readings and a fix after each."""
     import msgspec
 
-    from agent.engine import Engine
+    from agent.estimator.engine import Engine
     from agent.survey.store import Survey
     from models.bundle_file import load_bundle
 
@@ -272,7 +272,7 @@ def mqtt_effects() -> Target:
 def _stopped_clock() -> list[float]:
     """Its one element is now both the monotonic and the Unix time, so that an input can be repeated."""
     clock = [START_S]
-    for module in ("agent.live.clock", "agent.mqtt.inputs"):
+    for module in ("agent.runtime.clock", "agent.runtime.mqtt.inputs"):
         patch(f"{module}.time", SimpleNamespace(time=lambda: clock[0], monotonic=lambda: clock[0])).start()
     return clock
 
@@ -287,8 +287,8 @@ def flashing() -> Target:
 
     import msgspec
 
-    from agent.flashing import protocol, signing
-    from agent.flashing.receiver import Receiver
+    from agent.updates import protocol, signing
+    from agent.updates.receiver import Receiver
     from tests.support.bundles import sealed
 
     public = signing.generate_key(private := Path(tempfile.mkdtemp(), "key"))
@@ -322,9 +322,9 @@ def flashing() -> Target:
 def configuration() -> Target:
     """A file that loads must also give a unit, topics and zones."""
     from agent.config import load_config
-    from agent.formats.zones import Zones
-    from agent.mqtt.topics import device_topic
-    from agent.service.unit import system_unit
+    from agent.runtime.mqtt.topics import device_topic
+    from agent.runtime.outputs.zones import Zones
+    from agent.runtime.systemd.unit import system_unit
 
     path = Path(tempfile.mkdtemp(), "wayfix.toml")
 

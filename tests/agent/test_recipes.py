@@ -8,8 +8,8 @@ from click.testing import CliRunner
 
 from agent.cli import main
 from firmware_bridge.kinds import KINDS
-from models.knn import FINGERPRINTS
 from models.senses import SENSES
+from models.senses.knn import FINGERPRINTS
 from models.training.methods import TRAINERS
 from tests.support import tag
 

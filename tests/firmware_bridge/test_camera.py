@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 import pytest
 
-from firmware_bridge.camera import DEVICE, IMAGE_LIST, live, paths
-from firmware_bridge.camera.settings import CameraSettings
 from firmware_bridge.device import Chunk
+from firmware_bridge.devices.camera import DEVICE, IMAGE_LIST, live, paths
+from firmware_bridge.devices.camera.settings import CameraSettings
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Images
 

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firmware_bridge.csi_frames import DEVICE, encode, npz
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk
+from firmware_bridge.devices.csi_frames import DEVICE, encode, npz
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Mount
 

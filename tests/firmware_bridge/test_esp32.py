@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from firmware_bridge.devices.esp32 import DEVICE, text, transport
+from firmware_bridge.devices.esp32.encode import encode
 from firmware_bridge.errors import UserError
-from firmware_bridge.esp32 import DEVICE, text, transport
-from firmware_bridge.esp32.encode import encode
 from tests.support.wifi_csi import ONE, assert_near, channel, decode, read, scaled
 
 BOOT = b"rst:0x1\r\n\x1b[0;32mI (512) wifi: connected with Next Door, aid = [12]\x1b[0m\r\n\xff\x00"

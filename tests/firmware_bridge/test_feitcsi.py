@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from CSIKit.reader import FeitCSIBeamformReader
 
+from firmware_bridge.devices.feitcsi import DEVICE, records, transport
+from firmware_bridge.devices.feitcsi.encode import datagrams, encode, subcarrier_hz
 from firmware_bridge.errors import UserError
-from firmware_bridge.feitcsi import DEVICE, records, transport
-from firmware_bridge.feitcsi.encode import datagrams, encode, subcarrier_hz
 from tests.support.wifi_csi import assert_near, channel, decode, read, receive, scaled
 
 FORMATS = [(name, mhz) for name, widths in records.TONES.items() for mhz in widths]

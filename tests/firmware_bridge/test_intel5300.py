@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 import scipy.io
 
+from firmware_bridge.devices.intel5300 import DEVICE, netlink
+from firmware_bridge.devices.intel5300.encode import csi_record, datagrams, encode, frame_record, record
+from firmware_bridge.devices.udp import OVERFLOW
 from firmware_bridge.errors import UserError
-from firmware_bridge.intel5300 import DEVICE, netlink
-from firmware_bridge.intel5300.encode import csi_record, datagrams, encode, frame_record, record
 from firmware_bridge.readings import Csi
-from firmware_bridge.udp import OVERFLOW
 from tests.support.netlink import Driver, in_private_network, send_log, timed_records
 from tests.support.wifi_csi import ONE, TWO, assert_near, channel, decode, read, receive, scaled
 

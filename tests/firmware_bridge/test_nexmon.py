@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 import scipy.io
 
+from firmware_bridge.devices.nexmon import DEVICE
+from firmware_bridge.devices.nexmon.encode import datagrams, encode, log_file, subcarrier_hz
+from firmware_bridge.devices.nexmon.records import CHIP, CORE_AND_STREAM, PREFIX, VALUES
+from firmware_bridge.devices.nexmon.transport import NOT_CSI
+from firmware_bridge.devices.packets import log
+from firmware_bridge.devices.packets.tones import VHT
 from firmware_bridge.errors import UserError
-from firmware_bridge.nexmon import DEVICE
-from firmware_bridge.nexmon.encode import datagrams, encode, log_file, subcarrier_hz
-from firmware_bridge.nexmon.records import CHIP, CORE_AND_STREAM, PREFIX, VALUES
-from firmware_bridge.nexmon.transport import NOT_CSI
-from firmware_bridge.packets import log
-from firmware_bridge.packets.tones import VHT
 from tests.support.wifi_csi import assert_near, channel, decode, read, receive, scaled
 
 H = channel(52, 4, 2)

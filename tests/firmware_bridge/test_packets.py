@@ -10,10 +10,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from firmware_bridge.devices.intel5300.encode import frame_record
+from firmware_bridge.devices.packets import links, log
 from firmware_bridge.errors import UserError
-from firmware_bridge.intel5300.encode import frame_record
 from firmware_bridge.kinds import device_of
-from firmware_bridge.packets import links, log
 from firmware_bridge.readings import Csi, Mount
 from tests.support.wifi_csi import (
     NEIGHBOUR,

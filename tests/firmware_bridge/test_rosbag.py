@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from rosbags.typesys import get_types_from_msg
 
+from firmware_bridge.devices.rosbag import BagSettings
+from firmware_bridge.devices.rosbag.streams import Bag
 from firmware_bridge.kinds import device_of
 from firmware_bridge.readings import Odometry
-from firmware_bridge.rosbag import BagSettings
-from firmware_bridge.rosbag.streams import Bag
 from tests.support import bags
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from firmware_bridge.nr import transmit
-from firmware_bridge.nr.raster import FROM_CENTRE, PERIOD_S, Carrier, Tuning
-from firmware_bridge.nr.receiver import receive
-from firmware_bridge.nr.sequences import dmrs_subcarriers
+from firmware_bridge.devices.nr import transmit
+from firmware_bridge.devices.nr.raster import FROM_CENTRE, PERIOD_S, Carrier, Tuning
+from firmware_bridge.devices.nr.receiver import receive
+from firmware_bridge.devices.nr.sequences import dmrs_subcarriers
 from firmware_bridge.readings import IMAGE_HEIGHT, IMAGE_WIDTH
 from firmware_bridge.simulator import cell, radio, views
 from firmware_bridge.simulator.magnetism import SENSOR_HEIGHT_M, MagneticField

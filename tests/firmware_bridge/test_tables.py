@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firmware_bridge import time_series
-from firmware_bridge.csv_table import read_rows
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk, Settings
 from firmware_bridge.errors import UserError
+from firmware_bridge.logs import time_series
+from firmware_bridge.logs.csv_table import read_rows
+from firmware_bridge.logs.table_cells import parse_number
+from firmware_bridge.logs.tables import MAGNETIC, ODOMETRY, TRUTH, table_chunk
 from firmware_bridge.readings import Inertial, Magnetic, Mount, Odometry, Truth
-from firmware_bridge.table_cells import parse_number
-from firmware_bridge.tables import MAGNETIC, ODOMETRY, TRUTH, table_chunk
 
 T = np.arange(300) / 10
 FIELD = np.column_stack([T, 20 * np.cos(T / 3), -20 * np.sin(T / 3), T / 10 - 45]).round(3)

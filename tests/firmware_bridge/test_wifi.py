@@ -14,14 +14,14 @@ from jeepney import HeaderFields, MessageType, message_bus, new_error, new_metho
 from jeepney.io.blocking import open_dbus_connection
 
 from firmware_bridge.device import Settings
+from firmware_bridge.devices.wifi import DEVICE, RSSI_TABLE, interfaces, live, nl80211
+from firmware_bridge.devices.wifi.live import Sightings
+from firmware_bridge.devices.wifi.network_manager import SERVICE, request_scan
+from firmware_bridge.devices.wifi.nl80211 import AccessPoint
+from firmware_bridge.devices.wifi.settings import WifiSettings
+from firmware_bridge.devices.wifi.table import address_number
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Rssi
-from firmware_bridge.wifi import DEVICE, RSSI_TABLE, interfaces, live, nl80211
-from firmware_bridge.wifi.live import Sightings
-from firmware_bridge.wifi.network_manager import SERVICE, request_scan
-from firmware_bridge.wifi.nl80211 import AccessPoint
-from firmware_bridge.wifi.settings import WifiSettings
-from firmware_bridge.wifi.table import address_number
 
 NETWORK_NAME = b"Next door"
 DEVICE_PATH = "/org/freedesktop/NetworkManager/Devices/3"

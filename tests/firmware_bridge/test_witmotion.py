@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk
+from firmware_bridge.devices.witmotion import DEVICE, link, live
+from firmware_bridge.devices.witmotion.encode import ble_frame, encode_records, standard_frame
+from firmware_bridge.devices.witmotion.iron import Iron, fit_iron
+from firmware_bridge.devices.witmotion.protocol import Family, Framer
+from firmware_bridge.devices.witmotion.settings import WitMotionSettings
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Inertial, Magnetic, Mount
-from firmware_bridge.witmotion import DEVICE, link, live
-from firmware_bridge.witmotion.encode import ble_frame, encode_records, standard_frame
-from firmware_bridge.witmotion.iron import Iron, fit_iron
-from firmware_bridge.witmotion.protocol import Family, Framer
-from firmware_bridge.witmotion.settings import WitMotionSettings
 from tests.support.fake_witmotion import GPS, FakeWitMotion
 
 EXAMPLE = bytes.fromhex("55 54 B0 04 A0 F6 C0 12 00 00 C5")  # 1200, −2400, 4800

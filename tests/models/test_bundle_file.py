@@ -11,8 +11,8 @@ from firmware_bridge.errors import UserError
 from models import bundle_file
 from models.bundle import Bundle, Card
 from models.bundle_file import MANIFEST, load_bundle, pack, unpack
-from models.evidence import Bounds
-from models.sense import SenseModel
+from models.senses.evidence import Bounds
+from models.senses.sense import SenseModel
 from models.training import linear
 from models.training.linear import export_linear
 from tests.support.bundles import rezipped, sealed

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from models.evidence import MIN_RATIO, ON_SURVEY, Bounds, CellEvidence, RouteEvidence, SpreadEvidence
+from models.senses.evidence import MIN_RATIO, ON_SURVEY, Bounds, CellEvidence, RouteEvidence, SpreadEvidence
 
 SITE = Bounds(0, 0, 20, 20)
 CELLS = np.array([[5.0, 5.0, 1.0], [15.0, 15.0, np.nan]])

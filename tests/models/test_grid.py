@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 
-from models.grid import Grid, draw_in_proportion, look_up
+from models.site.grid import Grid, draw_in_proportion, look_up
 
 
 @given(st.integers(0, 2**32), st.integers(2, 9), st.integers(2, 9))

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.poses import all_after, compose, interpolate, step_between, wrap
+from models.site.poses import all_after, compose, interpolate, step_between, wrap
 
 poses = st.tuples(*[st.floats(-100, 100)] * 3).map(np.array)
 

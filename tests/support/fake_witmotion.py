@@ -10,7 +10,7 @@ import threading
 import time
 import tty
 
-from firmware_bridge.witmotion.encode import ble_frame, clock_frame, standard_frame
+from firmware_bridge.devices.witmotion.encode import ble_frame, clock_frame, standard_frame
 
 BAUDS = dict(enumerate([4800, 9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600], 1))
 RATES = {3: 1, 4: 2, 5: 5, 6: 10, 7: 20, 8: 50, 9: 100, 11: 200}

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import pytest
 
-from firmware_bridge.intel5300.encode import frame_record, netlink_datagram, split_records
-from firmware_bridge.intel5300.netlink import DEFAULT_GROUP, NETLINK_CONNECTOR
-from firmware_bridge.intel5300.records import CODE, CSI_CODE, TIMESTAMP
+from firmware_bridge.devices.intel5300.encode import frame_record, netlink_datagram, split_records
+from firmware_bridge.devices.intel5300.netlink import DEFAULT_GROUP, NETLINK_CONNECTOR
+from firmware_bridge.devices.intel5300.records import CODE, CSI_CODE, TIMESTAMP
 from tests.support.command import cache_folder
 
 INSIDE = "WAYFIX_TEST_IN_PRIVATE_NETWORK"

@@ -12,15 +12,15 @@ import msgspec
 import numpy as np
 
 from agent.config import Config, Mqtt, Stream
-from agent.demo.robot import Cable
-from agent.live.agent import Agent
-from agent.live.feed import Feed
+from agent.runtime.agent import Agent
+from agent.runtime.feed import Feed
 from agent.survey.store import Survey
 from agent.survey.take import TakeInfo
+from agent.tools.demo.robot import Cable
 from firmware_bridge.device import Chunk
-from firmware_bridge.feitcsi import encode as feitcsi
+from firmware_bridge.devices.feitcsi import encode as feitcsi
+from firmware_bridge.devices.nexmon import encode as nexmon
 from firmware_bridge.kinds import device_of
-from firmware_bridge.nexmon import encode as nexmon
 from firmware_bridge.simulator.paths import drive
 from firmware_bridge.simulator.rig import Rig
 from firmware_bridge.simulator.routes import OUTER_LANE_M

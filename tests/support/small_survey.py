@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from agent.engine import Engine
-from agent.evaluation.scoring import score
-from agent.replay import in_chunks, replay
+from agent.estimator.engine import Engine
+from agent.estimator.replay import in_chunks, replay
+from agent.mapping.evaluation.scoring import score
 from models.bundle import Bundle, Card
-from models.evidence import Bounds
+from models.senses.evidence import Bounds
 from models.training.job import Job
 from models.training.motion import fit_motion
 

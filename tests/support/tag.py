@@ -10,8 +10,8 @@ import numpy as np
 
 from firmware_bridge.device import Chunk, Device, Settings
 from firmware_bridge.readings import Reading
-from models.evidence import SpreadEvidence
-from models.sense import Sense, SenseModel
+from models.senses.evidence import SpreadEvidence
+from models.senses.sense import Sense, SenseModel
 
 PERIOD_S = 0.1
 

@@ -14,7 +14,7 @@ ONE, TWO, NEIGHBOUR = "00:16:ea:00:00:01", "00:16:ea:00:00:02", "d0:6e:de:ab:cd:
 
 
 def encoder(kind):
-    return import_module(f"firmware_bridge.{kind}.encode")
+    return import_module(f"firmware_bridge.devices.{kind}.encode")
 
 
 def channel(subcarriers, rx=1, tx=1, seed=0, dbm=-50):

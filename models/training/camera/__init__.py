@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 
 from firmware_bridge.readings import Images
-from models.camera.backbone import Backbone
-from models.camera.model import CameraSettings
-from models.camera.views import INT8_SCALE, Describer, Views
-from models.evidence import Bounds
 from models.recording import Recording
-from models.sense import SenseModel
+from models.senses.camera.backbone import Backbone
+from models.senses.camera.model import CameraSettings
+from models.senses.camera.views import INT8_SCALE, Describer, Views
+from models.senses.evidence import Bounds
+from models.senses.sense import SenseModel
 from models.training.camera.augment import displaced, relit
 from models.training.camera.backbone import backbone
 from models.training.camera.calibration import fit_geometry, run_trials, similarity_levels, step_change

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from firmware_bridge.readings import Images
-from models.camera.backbone import Backbone, standardise
 from models.recording import Recording
+from models.senses.camera.backbone import Backbone, standardise
 from models.training.camera.augment import relit
 from models.training.export import export
 from models.training.job import Job

@@ -14,10 +14,10 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.optimize import minimize
 
-from models.camera.evidence import likelihood_ratio
-from models.camera.model import Geometry
-from models.camera.views import INT8_SCALE, MATCHES, Matches, Views, best_matches, likeness
-from models.poses import wrap
+from models.senses.camera.evidence import likelihood_ratio
+from models.senses.camera.model import Geometry
+from models.senses.camera.views import INT8_SCALE, MATCHES, Matches, Views, best_matches, likeness
+from models.site.poses import wrap
 
 MAX_DETOUR_M = 0.6
 SAME_PLACE_M, SAME_DIRECTION_RAD = 0.75, 0.5

@@ -7,9 +7,9 @@ import numpy as np
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Images
-from models.camera.detail import detail_of, differs, is_blank
-from models.poses import wrap
 from models.recording import Recording
+from models.senses.camera.detail import detail_of, differs, is_blank
+from models.site.poses import wrap
 from models.training.cells import assign_cells
 
 VIEW_SPACING_M, VIEW_SPACING_RAD, VIEW_SPACING_S = 0.2, 0.3, 1.0

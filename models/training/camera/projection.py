@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from models.camera.views import Describer, by_column
+from models.senses.camera.views import Describer, by_column
 
 MAX_SIZE = 48  # of a column's description; a narrow backbone gets half its channels
 RIDGE = 0.3  # of the mean variance

@@ -6,7 +6,7 @@ Shown two disguised copies of a picture, it learns which patch of one is which p
 import numpy as np
 
 from firmware_bridge.readings import IMAGE_HEIGHT, IMAGE_WIDTH
-from models.camera.backbone import standardise
+from models.senses.camera.backbone import standardise
 from models.training.camera.augment import displaced, relit
 from models.training.framework import keras, tf
 from models.training.job import Job

@@ -5,12 +5,12 @@ from dataclasses import asdict
 import msgspec
 import numpy as np
 
-from models.csi.links import describe, find_links
-from models.csi.model import FEATURE_LIMIT, CsiSettings
-from models.evidence import Bounds
 from models.network import Network
 from models.recording import Recording
-from models.sense import SenseModel
+from models.senses.csi.links import describe, find_links
+from models.senses.csi.model import FEATURE_LIMIT, CsiSettings
+from models.senses.evidence import Bounds
+from models.senses.sense import SenseModel
 from models.training.csi.calibration import calibrate, still_distance, try_on_held_out
 from models.training.csi.projection import build_cells, fit_projection
 from models.training.csi.regression import fit_regression

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from firmware_bridge.errors import UserError
-from models.csi.model import Calibration
-from models.evidence import MIN_RATIO, ON_SURVEY
+from models.senses.csi.model import Calibration
+from models.senses.evidence import MIN_RATIO, ON_SURVEY
 from models.training.cells import group_means
 from models.training.csi.projection import build_cells, fit_projection
 from models.training.csi.samples import Samples

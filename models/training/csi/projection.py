@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from models.csi.cells import Cells
+from models.senses.csi.cells import Cells
 from models.training.cells import group_means, mean_poses
 from models.training.csi.samples import Samples
 

@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from models.csi.model import Regression
-from models.evidence import Bounds, SpreadEvidence
+from models.senses.csi.model import Regression
+from models.senses.evidence import Bounds, SpreadEvidence
 from models.training.cells import group_means
 from models.training.csi.samples import Samples
 

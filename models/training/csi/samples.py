@@ -8,10 +8,10 @@ import numpy as np
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi
 from models.conditioning import Conditioning
-from models.csi.features import FeatureSettings, FeatureStream
-from models.csi.links import Link, find_links, packets_of
-from models.csi.model import standardise
 from models.recording import Recording
+from models.senses.csi.features import FeatureSettings, FeatureStream
+from models.senses.csi.links import Link, find_links, packets_of
+from models.senses.csi.model import standardise
 from models.training.cells import assign_cells
 from models.training.motion import MOVING_M_PER_S, survey_speeds
 from models.training.splits import Split

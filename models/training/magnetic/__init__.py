@@ -5,11 +5,11 @@ import numpy as np
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Magnetic
-from models.grid import Grid
-from models.magnetic.field_map import MagneticSettings, Y
-from models.magnetic.fingerprints import strengths
 from models.recording import Recording
-from models.sense import SenseModel
+from models.senses.magnetic.field_map import MagneticSettings, Y
+from models.senses.magnetic.fingerprints import strengths
+from models.senses.sense import SenseModel
+from models.site.grid import Grid
 from models.training.job import Job
 from models.training.magnetic.kernel import MAGNETIC_FIELD
 from models.training.magnetic.sensor import SensorErrors, fit_sensor_errors

@@ -9,13 +9,13 @@ import numpy as np
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Images
-from models.camera.backbone import Backbone
-from models.evidence import Bounds
-from models.published.answers import AxisBins
-from models.published.sense import Sensors
-from models.published.taps import Views
 from models.recording import Recording
-from models.sense import SenseModel
+from models.senses.camera.backbone import Backbone
+from models.senses.evidence import Bounds
+from models.senses.published.answers import AxisBins
+from models.senses.published.sense import Sensors
+from models.senses.published.taps import Views
+from models.senses.sense import SenseModel
 from models.training.camera.backbone import backbone
 from models.training.framework import keras, tf
 from models.training.job import Job

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from models.published.answers import Answer, Calibration, Coordinate
-from models.published.sense import amplitude_change
+from models.senses.published.answers import Answer, Calibration, Coordinate
+from models.senses.published.sense import amplitude_change
 from models.training.cells import group_means
 from models.training.published.inputs import Windows
 

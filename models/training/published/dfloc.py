@@ -8,9 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from firmware_bridge.readings import Csi
-from models.published.sense import Sensors
 from models.recording import Recording
-from models.sense import SenseModel
+from models.senses.published.sense import Sensors
+from models.senses.sense import SenseModel
 from models.training.framework import keras, tf
 from models.training.job import Job
 from models.training.methods import Method

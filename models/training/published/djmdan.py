@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from firmware_bridge.readings import Csi
-from models.published.answers import Classes
-from models.published.sense import Sensors
 from models.recording import Recording
-from models.sense import SenseModel
+from models.senses.published.answers import Classes
+from models.senses.published.sense import Sensors
+from models.senses.sense import SenseModel
 from models.training.cells import assign_cells, group_means
 from models.training.framework import keras, tf
 from models.training.job import Job

@@ -12,11 +12,11 @@ import msgspec
 import numpy as np
 
 from firmware_bridge.errors import UserError
-from models.csi.links import describe
-from models.published.answers import Answer, Coordinate
-from models.published.sense import PublishedSettings, Sensors, standardise
 from models.recording import Recording
-from models.sense import SenseModel
+from models.senses.csi.links import describe
+from models.senses.published.answers import Answer, Coordinate
+from models.senses.published.sense import PublishedSettings, Sensors, standardise
+from models.senses.sense import SenseModel
 from models.training.export import export
 from models.training.framework import keras
 from models.training.job import Job

@@ -9,11 +9,11 @@ import numpy as np
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Reading
 from models.conditioning import Conditioning
-from models.csi.links import Link, find_links
-from models.evidence import Bounds
-from models.published.sense import Sensors
-from models.published.taps import CsiImages, CsiWindow, inputs_at
 from models.recording import Recording
+from models.senses.csi.links import Link, find_links
+from models.senses.evidence import Bounds
+from models.senses.published.sense import Sensors
+from models.senses.published.taps import CsiImages, CsiWindow, inputs_at
 from models.training.camera.backbone import embed
 from models.training.job import Job
 from models.training.motion import survey_speeds

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.published.answers import Answer
+from models.senses.published.answers import Answer
 from models.training.framework import keras, tf
 from models.training.job import Job
 from models.training.published.inputs import Windows

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from firmware_bridge.readings import Csi, Magnetic
-from models.published.sense import Sensors
 from models.recording import Recording
-from models.sense import SenseModel
+from models.senses.published.sense import Sensors
+from models.senses.sense import SenseModel
 from models.training.framework import keras
 from models.training.job import Job
 from models.training.methods import Method

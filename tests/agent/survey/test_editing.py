@@ -13,7 +13,7 @@ from agent.survey.store import Survey, extend_survey, new_survey, sole_recorder
 from agent.survey.take import TakeInfo, is_finished
 from firmware_bridge.device import Settings
 from firmware_bridge.errors import UserError
-from firmware_bridge.tables import table_chunk
+from firmware_bridge.logs.tables import table_chunk
 from tests.support.command import wayfix
 
 MAGNETIC, TRUTH = Stream("magnetic", Settings()), Stream("truth", Settings())

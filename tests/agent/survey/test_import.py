@@ -12,9 +12,9 @@ import pytest
 from agent.survey.importing import import_takes
 from agent.survey.manifest import read_manifest
 from agent.survey.store import Survey, new_survey
+from firmware_bridge.devices.witmotion.encode import encode_records
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Images, Inertial, Magnetic, Mount, Odometry, Rssi
-from firmware_bridge.witmotion.encode import encode_records
 from tests.support.command import WAYFIX, wayfix
 from tests.support.standing import write_manifest, write_scans
 from tests.support.wifi_csi import channel, encoder

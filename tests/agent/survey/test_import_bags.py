@@ -5,10 +5,10 @@ import cv2
 import numpy as np
 import pytest
 
-from agent.inspection.files import inspect_path
 from agent.survey.importing import import_takes
 from agent.survey.manifest import plan_bag, read_manifest
 from agent.survey.store import Survey, new_survey
+from agent.tools.inspection.files import inspect_path
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Images, Inertial, Magnetic, Mount, Odometry
 from tests.support import bags

@@ -9,7 +9,7 @@ from agent.survey.store import Survey
 from agent.survey.take import Take, TakeInfo
 from firmware_bridge.device import Settings
 from firmware_bridge.errors import UserError
-from firmware_bridge.tables import table_chunk
+from firmware_bridge.logs.tables import table_chunk
 
 ODOMETRY = Stream("odometry", Settings())
 

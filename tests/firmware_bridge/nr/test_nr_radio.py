@@ -15,10 +15,10 @@ import numpy as np
 import pytest
 import zmq
 
+from firmware_bridge.devices.nr import RADIO
+from firmware_bridge.devices.nr.raster import Carrier, Tuning
+from firmware_bridge.devices.nr.transmit import bursts
 from firmware_bridge.errors import UserError
-from firmware_bridge.nr import RADIO
-from firmware_bridge.nr.raster import Carrier, Tuning
-from firmware_bridge.nr.transmit import bursts
 
 CARRIER = Carrier(Tuning(3502.8e6, 7.68e6), 3502.56e6, 30e3)
 GAIN = 0.005

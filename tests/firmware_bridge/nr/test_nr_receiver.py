@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firmware_bridge.nr import sequences
-from firmware_bridge.nr.raster import FROM_CENTRE, Carrier, Tuning, carriers_in
-from firmware_bridge.nr.receiver import LOOK_BACK_S, Receiver, receive, seconds
-from firmware_bridge.nr.tape import Tape
-from firmware_bridge.nr.transmit import beam_start_s, bursts, impair, resource_grid
+from firmware_bridge.devices.nr import sequences
+from firmware_bridge.devices.nr.raster import FROM_CENTRE, Carrier, Tuning, carriers_in
+from firmware_bridge.devices.nr.receiver import LOOK_BACK_S, Receiver, receive, seconds
+from firmware_bridge.devices.nr.tape import Tape
+from firmware_bridge.devices.nr.transmit import beam_start_s, bursts, impair, resource_grid
 
 NARROW = Tuning(1842.05e6, 3.84e6)
 FOUR_BEAMS = Carrier(NARROW, 1842.05e6, 15e3)

@@ -5,11 +5,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from firmware_bridge.devices.nr import SIGMF
+from firmware_bridge.devices.nr.raster import Carrier, Tuning
+from firmware_bridge.devices.nr.receiver import receive
+from firmware_bridge.devices.nr.transmit import beam_start_s, bursts, impair
 from firmware_bridge.errors import UserError
-from firmware_bridge.nr import SIGMF
-from firmware_bridge.nr.raster import Carrier, Tuning
-from firmware_bridge.nr.receiver import receive
-from firmware_bridge.nr.transmit import beam_start_s, bursts, impair
 from firmware_bridge.readings import Csi
 from tests.support.command import wayfix
 

@@ -8,26 +8,26 @@ import numpy as np
 import pytest
 
 from agent.config import Config, Mqtt, Stream
-from agent.engine import Engine
-from agent.live.agent import Agent
-from agent.live.feed import Feed
-from agent.live.part import Part
-from agent.replay import in_chunks, replay
+from agent.estimator.engine import Engine
+from agent.estimator.replay import in_chunks, replay
+from agent.runtime.agent import Agent
+from agent.runtime.feed import Feed
+from agent.runtime.part import Part
 from agent.survey.store import Survey
-from firmware_bridge.camera.pictures import encode_picture
-from firmware_bridge.camera.settings import YAW_BY_NAME, CameraSettings
 from firmware_bridge.device import Chunk
+from firmware_bridge.devices.camera.pictures import encode_picture
+from firmware_bridge.devices.camera.settings import YAW_BY_NAME, CameraSettings
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Images, Mount, Odometry
 from firmware_bridge.simulator.site import TEST_VISIT, Site
 from firmware_bridge.simulator.views import Scenery
 from models.bundle_file import load_bundle
-from models.camera.backbone import Backbone
-from models.camera.sense import CameraSense
-from models.camera.views import Views
-from models.poses import wrap
 from models.recording import Recording
-from models.sense import UNFAMILIAR, Focus
+from models.senses.camera.backbone import Backbone
+from models.senses.camera.sense import CameraSense
+from models.senses.camera.views import Views
+from models.senses.sense import UNFAMILIAR, Focus
+from models.site.poses import wrap
 from models.training import camera
 from models.training.camera.backbone import backbone, embed
 from models.training.camera.frames import collect_frames

@@ -9,8 +9,8 @@ from safetensors.numpy import load_file, save_file
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Images
-from models.camera.backbone import Backbone, standardise
 from models.recording import Recording
+from models.senses.camera.backbone import Backbone, standardise
 from models.training.camera import efficientnet
 from models.training.camera.backbone import backbone
 from models.training.job import Job

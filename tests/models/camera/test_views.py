@@ -9,13 +9,20 @@ from scipy import stats
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Mount
-from models.camera.backbone import standardise
-from models.camera.detail import detail_of, differs, is_blank
-from models.camera.evidence import MISLED, NEARNESS_SPREAD, Sighting, ViewEvidence, likelihood_ratio, odds
-from models.camera.model import Geometry
-from models.camera.views import INT8_SCALE, MAX_SHIFT, Matches, Views, best_matches, unit
-from models.evidence import Bounds
-from models.poses import compose, wrap
+from models.senses.camera.backbone import standardise
+from models.senses.camera.detail import detail_of, differs, is_blank
+from models.senses.camera.evidence import (
+    MISLED,
+    NEARNESS_SPREAD,
+    Sighting,
+    ViewEvidence,
+    likelihood_ratio,
+    odds,
+)
+from models.senses.camera.model import Geometry
+from models.senses.camera.views import INT8_SCALE, MAX_SHIFT, Matches, Views, best_matches, unit
+from models.senses.evidence import Bounds
+from models.site.poses import compose, wrap
 
 GEOMETRY = Geometry(sharpness=30, reach_m=0.7, column_rad=0.15, nearness=0.33, aim_rad=0.02)
 NO_MEMORY = np.empty((0, 0))

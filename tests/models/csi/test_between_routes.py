@@ -2,9 +2,9 @@
 
 import json
 
-from agent.engine import Engine
-from agent.evaluation import score_take
-from agent.replay import replay
+from agent.estimator.engine import Engine
+from agent.estimator.replay import replay
+from agent.mapping.evaluation import score_take
 from agent.survey.store import Survey
 from models.bundle_file import load_bundle
 from tests.support.command import wayfix

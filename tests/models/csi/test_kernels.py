@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firmware_bridge.errors import UserError
-from models.csi.cells import NEAREST_WEIGHT, Cells
-from models.csi.features import amplitude_and_power
 from models.network import _to_int8
+from models.senses.csi.cells import NEAREST_WEIGHT, Cells
+from models.senses.csi.features import amplitude_and_power
 
 
 @given(st.integers(1, 3), st.integers(1, 3), st.floats(-7, 4), st.integers(0, 99))

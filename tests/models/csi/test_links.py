@@ -3,8 +3,8 @@ import pytest
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi
-from models.csi.links import MAX_MISFITS, LinkSorter, find_links
 from models.recording import Recording
+from models.senses.csi.links import MAX_MISFITS, LinkSorter, find_links
 
 
 def packets(count=100, name="ap", subcarriers=30, span_hz=17.5e6, streams=1):

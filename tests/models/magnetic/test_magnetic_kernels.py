@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import multivariate_t
 
-from models.magnetic import matching
-from models.magnetic.field_map import density_facing_anywhere
-from models.magnetic.matching import FIRST_MEMORY, match
+from models.senses.magnetic import matching
+from models.senses.magnetic.field_map import density_facing_anywhere
+from models.senses.magnetic.matching import FIRST_MEMORY, match
 from models.training.magnetic.kernel import DEPTHS_M, TERMS, field_covariance
 from models.training.smooth_map import LENGTHS_M, matern_covariance
 

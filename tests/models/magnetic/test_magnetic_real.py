@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from agent.mapping.training import load_labelled
 from agent.survey.store import Survey
-from agent.training import load_labelled
 from firmware_bridge.readings import Magnetic, Rssi
 from models.training import magnetic, rssi
 from tests.support.command import wayfix

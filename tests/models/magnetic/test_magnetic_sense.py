@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agent.engine import Engine
-from agent.replay import in_chunks, replay
+from agent.estimator.engine import Engine
+from agent.estimator.replay import in_chunks, replay
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Inertial, Magnetic, Odometry, Truth
-from models.magnetic.field_map import FieldMap
-from models.magnetic.sense import MagneticSense
-from models.poses import compose, step_between, wrap
 from models.recording import Recording
-from models.sense import ALIEN
+from models.senses.magnetic.field_map import FieldMap
+from models.senses.magnetic.sense import MagneticSense
+from models.senses.sense import ALIEN
+from models.site.poses import compose, step_between, wrap
 from models.training import magnetic
 from models.training.job import Job
 from tests.support.small_survey import bundle_of, changed, fixes_of, scores_of

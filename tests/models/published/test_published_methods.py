@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from agent.engine import Engine
-from agent.evaluation import score_take
-from agent.replay import in_chunks, replay
+from agent.estimator.engine import Engine
+from agent.estimator.replay import in_chunks, replay
+from agent.mapping.evaluation import score_take
+from agent.mapping.training import load_labelled, survey_card
 from agent.survey.store import Survey
-from agent.training import load_labelled, survey_card
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Images, Magnetic
 from models.bundle import Bundle

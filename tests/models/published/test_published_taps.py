@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Images, Magnetic
 from models.conditioning import Conditioning
-from models.csi.links import Link, Shape
-from models.evidence import Bounds
 from models.kernels.phase import calibrate_phase
-from models.published.answers import AxisBins, Calibration, Classes, Coordinate
-from models.published.sense import standardise
-from models.published.taps import (
+from models.senses.csi.links import Link, Shape
+from models.senses.evidence import Bounds
+from models.senses.published.answers import AxisBins, Calibration, Classes, Coordinate
+from models.senses.published.sense import standardise
+from models.senses.published.taps import (
     CsiImages,
     CsiTap,
     CsiWindow,

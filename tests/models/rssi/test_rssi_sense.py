@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 from scipy.stats import t as student
 
-from agent.engine import Engine
+from agent.estimator.engine import Engine
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Rssi, Truth
-from models.knn import fit_knn, locate_knn
 from models.recording import Recording
-from models.rssi.scans import scan_ends
-from models.rssi.sense import RssiSense
-from models.rssi.signal_map import FREEDOM, GAIN_DB, OUTLIER_MISFIT, STEP_DB, compare
-from models.sense import UNFAMILIAR
+from models.senses.knn import fit_knn, locate_knn
+from models.senses.rssi.scans import scan_ends
+from models.senses.rssi.sense import RssiSense
+from models.senses.rssi.signal_map import FREEDOM, GAIN_DB, OUTLIER_MISFIT, STEP_DB, compare
+from models.senses.sense import UNFAMILIAR
 from models.training import rssi
 from models.training.job import Job
 from tests.support.small_survey import bundle_of, changed, fixes_of, scores_of

@@ -1,1 +1,0 @@
-"""Sending signed bundles to devices over MQTT."""

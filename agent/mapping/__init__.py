@@ -1,0 +1,1 @@
+"""From surveys to bundles, and how good those are."""

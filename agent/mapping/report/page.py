@@ -1,0 +1,135 @@
+"""Findings as one HTML file, with no script and nothing to fetch."""
+
+import bisect
+import logging
+import math
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import numpy as np
+
+from agent.files import write_atomically
+from agent.mapping.evaluation.scoring import Scores
+from agent.mapping.report.charts import ERROR_COLOURS, Curves, MapFrame, colour_limits
+from agent.mapping.report.findings import Findings
+from agent.survey.editing import counted
+from firmware_bridge.errors import UserError
+from models.site.surveyed import SURVEYED
+
+log = logging.getLogger(__name__)
+
+SIGNATURE = b'<meta name="generator" content="wayfix report">'
+DISTANCE_BANDS_M = (0.0, 0.15, 0.5, 1.5, math.inf)  # the first counts as on the survey
+MIN_INSTANTS_BETWEEN = 10
+MAX_SUSPECTS_DRAWN, MAX_SUSPECTS_LOGGED = 20, 6
+
+
+class Group(NamedTuple):
+    """Some of the instants judged."""
+
+    name: str
+    instants: int
+    mean_m: float
+    radius_m: float  # the median
+    held: float
+
+
+def check_writable(path: Path) -> None:
+    """A report replaces an earlier report, and nothing else."""
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            if SIGNATURE in file.read(1024):
+                return
+    raise UserError(f"{path} exists and is not a wayfix report. Move it, or name another file with --report.")
+
+
+def write_report(path: Path, findings: Findings) -> None:
+    check_writable(path)
+    write_atomically(path, render(findings).encode(errors="replace"))
+    log.info("Wrote the report %s.", path)
+    if suspects := [suspect.take for suspect in findings.labels.suspects]:
+        more = ", and more" if len(suspects) > MAX_SUSPECTS_LOGGED else ""
+        log.warning("Check the labels of %s%s.", ", ".join(suspects[:MAX_SUSPECTS_LOGGED]), more)
+
+
+def render(findings: Findings) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("agent.mapping.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"metres": _metres, "share": _share, "point": _point, "counted": counted}
+    evaluation, scores = findings.evaluation, findings.evaluation.scores
+    surveyed, limits = findings.bundle.arrays[SURVEYED], colour_limits(scores.error)
+    frame = MapFrame.around(np.concatenate([surveyed, scores.truth]), findings.plan)
+    series = [scores.error, evaluation.baselines["knn"], evaluation.baselines["centre"]]
+    bands = np.digitize(findings.from_survey_m, DISTANCE_BANDS_M) - 1
+    band_names = [
+        f"{near:g} to {far:g}\N{NO-BREAK SPACE}m" if far < math.inf else f"over {_metres(near)}"
+        for near, far in pairwise(DISTANCE_BANDS_M)
+    ]
+    # A held-out block is a gap along its own route, which says nothing of the floor beside it.
+    is_between = (bands > 0) & (findings.held_out_by != "block")
+    return environment.get_template("report.html").render(
+        findings=findings,
+        card=findings.bundle.card,
+        summary=scores.summary(),
+        takes=len(set(scores.take)),
+        labels=findings.labels,
+        suggestions=findings.suggestions,
+        frame=frame,
+        surveyed=frame.stipple(surveyed),
+        dots=[
+            (x, y, error_m, ERROR_COLOURS[bisect.bisect(limits, error_m)])
+            for x, y, error_m in frame.error_dots(scores.truth, scores.error)
+        ],
+        colours=ERROR_COLOURS,
+        limits=limits,
+        suspects_drawn=findings.labels.suspects[:MAX_SUSPECTS_DRAWN],
+        curves=Curves.of(series),
+        statistics=[(errors.mean(), *np.quantile(errors, [0.5, 0.9])) for errors in series],
+        by_state=_groups(
+            scores, {state: scores.state == state for state in ("tracking", "searching", "lost")}
+        ),
+        by_distance=_groups(scores, {name: bands == band for band, name in enumerate(band_names)}),
+        on_survey_m=DISTANCE_BANDS_M[1],
+        between_m=scores.error[is_between].mean() if is_between.sum() >= MIN_INSTANTS_BETWEEN else None,
+    )
+
+
+def _groups(scores: Scores, members: dict[str, np.ndarray]) -> list[Group]:
+    error, radius = scores.error, scores.radius95
+    return [
+        Group(
+            name, rows.sum(), error[rows].mean(), _median(radius[rows]), np.mean(error[rows] <= radius[rows])
+        )
+        for name, rows in members.items()
+        if rows.any()
+    ]
+
+
+def _median(values: np.ndarray) -> float:
+    return float(np.nanmedian(values)) if np.isfinite(values).any() else math.nan
+
+
+def _metres(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return "–"
+    return f"{value:z.{3 if abs(value) < 0.0995 else 2}f}\N{NO-BREAK SPACE}m"
+
+
+def _share(value: float) -> str:
+    """Never rounded to all or nothing."""
+    return (
+        f"{value:.0%}" if value in (0, 1) or 0.01 <= value <= 0.99 else f"{min(max(value, 0.001), 0.999):.1%}"
+    )
+
+
+def _point(xy: np.ndarray) -> str:
+    return f"({xy[0]:z.2f},\N{NO-BREAK SPACE}{xy[1]:z.2f})"

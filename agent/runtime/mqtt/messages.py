@@ -1,0 +1,92 @@
+"""Our own messages, apart from the fix."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from agent.config import Metres
+from agent.estimator.drift import Drift
+from agent.estimator.fix import State
+from agent.runtime.health import SensorHealth
+
+Radians = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
+
+
+class Pose(msgspec.Struct, kw_only=True):
+    """On `pose`, in the site's frame."""
+
+    t: float | None = None  # Unix seconds; None: the time of arrival
+    x: Metres
+    y: Metres
+    heading: Radians | None = None
+
+
+class Odometry(Pose, kw_only=True):
+    """On `odometry`, in its own frame."""
+
+    heading: Radians
+
+
+class Hint(Pose, kw_only=True):
+    """On `hint`: a guess at where the body is."""
+
+    radius: Annotated[float, msgspec.Meta(ge=1e-3, le=1e4)] = 1.0
+
+
+class Update(msgspec.Struct, omit_defaults=True):
+    """What became of the bundle that was installed last."""
+
+    bundle: str
+    state: Literal["probation", "good", "rolled back"]
+    reason: str | None = None
+
+
+class Status(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """On `status`, retained. The last will holds `online` alone."""
+
+    online: bool
+    t: float | None = None
+    state: State | None = None
+    bundle: str | None = None
+    frame: str | None = None
+    simulated: bool = False
+    sensors: dict[str, SensorHealth] = {}  # by kind, or kind/name
+    senses: dict[str, str] = {}  # how the tracker treats each sense of the bundle
+    update: Update | None = None
+    zones: list[str] = []  # those that the body was last known to be in
+    drift: Drift | None = None
+    problems: list[str] = []
+    dropped_inputs: dict[str, int] = {}
+
+
+class ZoneEvent(msgspec.Struct):
+    """On `zone`."""
+
+    t: float
+    zone: str
+    event: Literal["enter", "leave"]
+
+
+class Summary(msgspec.Struct):
+    """On `summary`, for Home Assistant: what is known for sure, at most once a second."""
+
+    state: State
+    x: float | None
+    y: float | None
+    radius95: float | None
+    zone: str | None
+    place: str | None
+    place_probability: float | None
+
+
+class Hypothesis(msgspec.Struct):
+    x: Metres
+    y: Metres
+    probability: float
+
+
+class Hypotheses(msgspec.Struct):
+    """On `hypotheses`: the distinct places that the tracker holds possible, strongest first."""
+
+    t: float
+    places: list[Hypothesis]

@@ -1,0 +1,171 @@
+"""The ways to label a take. Times are the take's own, in seconds from its start."""
+
+import math
+
+import numpy as np
+
+from agent.runtime.mqtt.messages import Odometry, Pose
+from agent.survey.editing import (
+    Point,
+    checked_name,
+    checked_point,
+    describe_label,
+    describe_route,
+    extend_route,
+)
+from agent.survey.recording.legs import MAX_SPEED_M_S, Mark, leg_between
+from agent.survey.recording.tally import Tally
+from firmware_bridge.device import Chunk
+from firmware_bridge.errors import UserError
+from firmware_bridge.logs.tables import table_chunk, table_chunks
+from models.recording import MAX_LABEL_GAP_S
+
+STANDING_S = 5.0
+LONGEST_S = 24 * 3600.0
+# How much longer a standing take waits for a sensor that has given too little.
+GRACE_S, GRACE_FOR_SCANS_S = 5.0, 45.0
+MAX_SWAY_M = 0.2
+MAX_WAYPOINTS = 1000
+DOUBLE_PRESS_S = 0.5
+MAX_POSE_JUMP_M = 0.5  # beyond what the highest speed explains
+WELL_LABELLED = 0.9
+
+
+class Mode:
+    """A take with no labels, which goes on for `seconds`, or until it is stopped."""
+
+    word = "unlabelled"  # begins the take's default name
+    needs_poses = False
+    point: Point | None = None
+    place: str | None = None
+
+    def __init__(self, seconds: float | None = None) -> None:
+        if seconds is not None and not 0 < seconds <= LONGEST_S:
+            raise UserError(f"A take cannot last {seconds:g} s. Give more than 0, and at most {LONGEST_S:g}.")
+        self.seconds = seconds
+        self.route: list[Point] = []  # as labelled so far
+        self.doubts: list[str] = []
+
+    def hear(self, t: float, message: Pose) -> list[Chunk]:
+        """The truth that follows from a message of the robot's."""
+        return []
+
+    def is_done(self, now_s: float, tallies: list[Tally]) -> bool:
+        return now_s >= (self.seconds or LONGEST_S)
+
+    def conclude(self, now_s: float) -> str:
+        """Note any last doubts, and describe the label."""
+        return describe_label(self.point, self.place)
+
+
+class Standing(Mode):
+    word = "point"
+
+    def __init__(self, point: Point | None, place: str | None, seconds: float = STANDING_S) -> None:
+        super().__init__(seconds)
+        if point is None and place is None:
+            raise UserError("Say where the take is: a point, or a place's name.")
+        self.point = point and checked_point(point)
+        self.place = None if place is None else checked_name(place, "place")
+        self._wheels_began: Point | None = None
+        self._sway_m = 0.0
+
+    def hear(self, t: float, message: Pose) -> list[Chunk]:
+        if isinstance(message, Odometry):
+            self._wheels_began = self._wheels_began or (message.x, message.y)
+            self._sway_m = max(self._sway_m, math.dist(self._wheels_began, (message.x, message.y)))
+        return []
+
+    def is_done(self, now_s: float, tallies: list[Tally]) -> bool:
+        waits_s = [
+            GRACE_FOR_SCANS_S if tally.is_slow else GRACE_S for tally in tallies if not tally.has_enough
+        ]
+        return super().is_done(now_s - max(waits_s, default=0.0), tallies)
+
+    def conclude(self, now_s: float) -> str:
+        if self.point and self._sway_m > MAX_SWAY_M:
+            self.doubts.append(
+                f"Odometry says that the robot moved {self._sway_m:.1f} m. It should stand still."
+            )
+        return super().conclude(now_s)
+
+
+class Walking(Mode):
+    """The take begins on the first waypoint, and ends on the last."""
+
+    word = "walk"
+
+    def __init__(self, waypoints: list[Point]) -> None:
+        super().__init__()
+        if not 2 <= len(waypoints) <= MAX_WAYPOINTS:
+            raise UserError(f"A walk needs 2 to {MAX_WAYPOINTS} waypoints, not {len(waypoints)}.")
+        self.waypoints = [checked_point(point) for point in waypoints]
+        self.marks = [Mark(0.0, *waypoints[0])]
+        self._odometry: list[tuple[float, float, float, float]] = []
+
+    def hear(self, t: float, message: Pose) -> list[Chunk]:
+        if isinstance(message, Odometry):
+            self._odometry.append((t, message.x, message.y, message.heading))
+        return []
+
+    def mark(self, now_s: float) -> tuple[list[Chunk], str]:
+        """The next waypoint has been reached. Returns the truth of the leg to it, and how that went."""
+        start, end = self.marks[-1], Mark(now_s, *self.waypoints[len(self.marks)])
+        if end.t - start.t < DOUBLE_PRESS_S:
+            return [], f"That was too soon after waypoint {len(self.marks)}, so it does not count."
+        self.marks.append(end)
+        odometry = np.reshape(sorted(self._odometry), (-1, 4))
+        del self._odometry[:-1]
+        try:
+            leg = leg_between(start, end, odometry)
+        except UserError as error:
+            self.doubts.append(f"The leg to waypoint {len(self.marks)} has no labels: {error}.")
+            return [], self.doubts[-1]
+        for x, y in leg.pose[:, :2].round(3).tolist():
+            extend_route(self.route, (x, y))
+        x, y, heading = leg.pose[1:].T  # the first instant is the last of the leg before
+        chunks = list(table_chunks({"t": leg.t[1:], "x": x, "y": y, "heading": heading}))
+        return chunks, f"Waypoint {len(self.marks)} of {len(self.waypoints)}, by {leg.by}."
+
+    def is_done(self, now_s: float, tallies: list[Tally]) -> bool:
+        return len(self.marks) == len(self.waypoints) or super().is_done(now_s, tallies)
+
+    def conclude(self, now_s: float) -> str:
+        if len(self.marks) < len(self.waypoints):
+            self.doubts.append(f"The labels end at waypoint {len(self.marks)}. Begin the next walk there.")
+        return describe_route(self.route)
+
+
+class Driven(Mode):
+    word = "drive"
+    needs_poses = True
+
+    def __init__(self, seconds: float | None = None) -> None:
+        super().__init__(seconds)
+        self._last: Mark | None = None
+        self._labelled_s = 0.0
+        self._jumps_t: list[float] = []
+
+    def hear(self, t: float, message: Pose) -> list[Chunk]:
+        last = self._last
+        if isinstance(message, Odometry) or (last and t <= last.t):
+            return []
+        if last:
+            self._labelled_s += t - last.t if t - last.t <= MAX_LABEL_GAP_S else 0
+            if math.dist(last[1:], (message.x, message.y)) > MAX_POSE_JUMP_M + MAX_SPEED_M_S * (t - last.t):
+                self._jumps_t.append(t)
+        self._last = Mark(t, message.x, message.y)
+        extend_route(self.route, (round(message.x, 3), round(message.y, 3)))
+        heading = math.nan if message.heading is None else message.heading
+        return [table_chunk(t=t, x=message.x, y=message.y, heading=heading)]
+
+    def conclude(self, now_s: float) -> str:
+        if self._labelled_s < WELL_LABELLED * now_s - MAX_LABEL_GAP_S or not self.route:
+            self.doubts.append(
+                f"Poses label only {self._labelled_s:.0f} s of {now_s:.0f}. Publish `pose` every second."
+            )
+        if self._jumps_t:
+            self.doubts.append(
+                f"The pose jumped at {self._jumps_t[0]:.0f} s. If the robot was lost, remove the take."
+            )
+        return describe_route(self.route)

@@ -1,0 +1,278 @@
+"""The sensors held open for a survey, and the take that is being recorded."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import date
+
+import msgspec
+import numpy as np
+from paho.mqtt.client import MQTTMessage
+
+from agent.config import Config, Stream
+from agent.runtime.feed import READ_TIMEOUT_S, feeds_for
+from agent.runtime.health import SensorHealth
+from agent.runtime.mqtt.connection import Connection
+from agent.runtime.mqtt.inputs import Inputs
+from agent.runtime.mqtt.messages import Odometry, Status
+from agent.runtime.mqtt.topics import device_topic
+from agent.survey.editing import Point, checked_name, infos, mend, refuse_repeated_name
+from agent.survey.plans import load_plan
+from agent.survey.recording.modes import Mode, Walking
+from agent.survey.recording.recorder import Outcome, Recorder
+from agent.survey.store import KEPT, Survey, sole_recorder
+from agent.survey.take import TakeInfo
+from firmware_bridge.devices.wifi.settings import MIN_SCAN_INTERVAL_S, WifiSettings
+from firmware_bridge.errors import UserError
+from firmware_bridge.kinds import device_of
+
+log = logging.getLogger(__name__)
+
+TICK_S = 0.05
+POSE_IS_FRESH_S = 5.0
+MAX_SHOWN_POINTS = 500
+AGENT_HOLDS_SENSORS = (
+    "`wayfix run` is running and holds the sensors. Stop it, or its service, while you survey."
+)
+
+
+class Progress(msgspec.Struct, frozen=True):
+    number: int
+    mode: str
+    elapsed_s: float
+    seconds: float | None
+    counts: list[str]
+    point: Point | None
+    route: list[Point]
+    waypoints: list[Point]
+    marked: int
+
+
+class Session:
+    """Made by `open_session`. Its own thread writes the take, so no prompt or interrupt disturbs that."""
+
+    def __init__(self, survey: Survey, config: Config) -> None:
+        if not config.sensor:
+            raise UserError(
+                "The configuration has no [[sensor]]. `wayfix init` finds those that are attached."
+            )
+        self.survey, self.config = survey, config
+        self.outcome: Outcome | None = None  # of the last take
+        self._feeds = feeds_for([_scanning_often(stream) for stream in config.streams])
+        self._plan = load_plan(survey.folder)
+        self._connection = Connection(config.mqtt)
+        self._inputs = Inputs(config, self._connection, ("odometry", "pose"))
+        self._connection.subscribe(device_topic(config.site, config.device, "status"), self._hear_status)
+        self._agent_is_online = False
+        self._pose_t = -math.inf
+        self._recorder: Recorder | None = None
+        self._changed = threading.Condition()
+
+    def health(self) -> dict[str, SensorHealth]:
+        return {str(feed.stream): feed.health() for feed in self._feeds}
+
+    def obstacles(self, needs_poses: bool = False) -> list[str]:
+        """What a take would lack now."""
+        health = self.health()
+        has_failed = any(sensor.state == "failed" for sensor in health.values())
+        if has_failed and self._agent_is_online:
+            return [AGENT_HOLDS_SENSORS]
+        found = [
+            f"{name} is {sensor.state}. {sensor.problem or ''}".strip()
+            for name, sensor in health.items()
+            if sensor.state not in ("ok", "slow")
+        ]
+        if has_failed and not self._connection.is_connected:  # so the agent's status cannot tell
+            found.append("If `wayfix run` or its service holds the sensors, stop it.")
+        if needs_poses and time.monotonic() - self._pose_t > POSE_IS_FRESH_S:
+            topic = device_topic(self.config.site, self.config.device, "pose")
+            if not self._connection.is_connected:
+                found.append(f"No poses. {self._connection.problem or 'Connecting to the broker.'}")
+            elif refused := [reason for reason in list(self._inputs.dropped) if reason.startswith("pose")]:
+                found.append(
+                    f"No usable poses on {topic} ({', '.join(refused)}). Check their fields and clock."
+                )
+            else:
+                found.append(f'No poses. Publish {{"x", "y", "heading"}} on {topic}.')
+        return found
+
+    def begin(self, mode: Mode, name: str | None = None, visit: str | None = None) -> None:
+        with self._changed:
+            if self._recorder:
+                raise UserError(f"Take {self._recorder.number} is being recorded. Stop it first.")
+            info = TakeInfo(
+                date.today().isoformat() if visit is None else checked_name(visit, "visit"),
+                f"{mode.word}{self.survey.next_number()}" if name is None else checked_name(name, "take"),
+                mode.point,
+                mode.place,
+                self.config.simulated,
+            )
+            if name is not None:
+                refuse_repeated_name(self.survey, info)
+            if _mixes_places_with_coordinates(mode, self.survey):
+                mode.doubts.append(
+                    "This survey mixes places that have no coordinates with takes that have them, which "
+                    "`train` refuses. Give every place a point, or keep such places in their own survey."
+                )
+            streams = [feed.stream for feed in self._feeds]
+            self.outcome, self._recorder = None, Recorder(self.survey, info, mode, streams, time.monotonic())
+
+    def mark(self) -> str:
+        """The walk has reached its next waypoint."""
+        now = time.monotonic()
+        with self._changed:
+            self._collect()
+            recorder = self._recorder
+            if not (recorder and isinstance(recorder.mode, Walking)):
+                raise UserError("No walk is being recorded.")
+            truth, said = recorder.mode.mark(now - recorder.began_t)
+            recorder.label(truth)
+            recorder.save(now, at_once=True)
+            if recorder.is_done(now):
+                self._finish(recorder)
+            return said
+
+    def stop(self) -> Outcome | None:
+        """End the take, if one is being recorded, and keep what it has."""
+        with self._changed:
+            self._tick(stop=True)
+            return self.outcome
+
+    def wait(self, timeout_s: float) -> Outcome | None:
+        """The take's outcome, once it has ended."""
+        with self._changed:
+            return self._changed.wait_for(lambda: self.outcome, timeout_s)
+
+    def progress(self) -> Progress | None:
+        if not (recorder := self._recorder):
+            return None
+        mode = recorder.mode
+        waypoints, marks = (mode.waypoints, mode.marks) if isinstance(mode, Walking) else ([], [])
+        with self._changed:
+            counts = list(map(str, recorder.tallies.values()))
+        stride = 1 + len(mode.route) // MAX_SHOWN_POINTS
+        elapsed_s = time.monotonic() - recorder.began_t
+        return Progress(
+            recorder.number,
+            mode.word,
+            elapsed_s,
+            mode.seconds,
+            counts,
+            mode.point,
+            mode.route[::-stride][::-1],
+            waypoints,
+            len(marks),
+        )
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        closing = threading.Event()
+        pump = threading.Thread(target=self._pump, args=(closing,), name="survey", daemon=True)
+        self._connection.start()
+        for feed in self._feeds:
+            feed.start()
+        pump.start()
+        try:
+            yield
+        finally:
+            closing.set()
+            self.stop()
+            for feed in self._feeds:
+                feed.stop()
+            self._connection.close()
+            for feed in self._feeds:
+                feed.join(4 * READ_TIMEOUT_S)
+
+    def _pump(self, closing: threading.Event) -> None:
+        known: list[str] = []
+        while not closing.wait(TICK_S):
+            with self._changed:
+                self._tick()
+                obstacles = self.obstacles(self._recorder.mode.needs_poses) if self._recorder else []
+            for obstacle in set(obstacles).difference(known):
+                log.warning("%s", obstacle)
+            known = obstacles
+
+    def _tick(self, stop: bool = False) -> None:
+        recorder = self._recorder
+        try:
+            self._collect()
+            if recorder and (stop or recorder.is_done(time.monotonic())):
+                self._finish(recorder)
+            elif recorder:
+                recorder.save(time.monotonic())
+        except Exception as error:  # such as a full disk: the surveyor must hear of it, not walk on
+            if recorder is None:
+                raise
+            log.debug("Recording failed", exc_info=True)
+            self._end(recorder.abandon(error))
+
+    def _collect(self) -> None:
+        arrivals = sorted(
+            (arrival for feed in self._feeds for arrival in feed.take()), key=lambda a: a.chunk.t
+        )
+        messages = self._inputs.take()
+        self._pose_t = max(
+            [self._pose_t, *(t for t, message in messages if not isinstance(message, Odometry))]
+        )
+        if recorder := self._recorder:
+            for arrival in arrivals:
+                recorder.hear_sensor(arrival)
+            for t, message in messages:
+                recorder.hear_robot(t, message)
+
+    def _finish(self, recorder: Recorder) -> None:
+        causes = {
+            str(feed.stream): feed.health().problem or device_of(feed.stream.kind).when_silent
+            for feed in self._feeds
+            if feed.health().state != "ok"
+        }
+        mode = recorder.mode
+        labels = np.reshape([mode.point] if mode.point else mode.route, (-1, 2))
+        if self._plan and not self._plan.covers(labels).all():
+            mode.doubts.append("It lies off the floor plan. Labels must be in metres, in the plan's frame.")
+        self._end(recorder.finish(time.monotonic(), causes))
+
+    def _end(self, outcome: Outcome) -> None:
+        self.outcome, self._recorder = outcome, None
+        self._changed.notify_all()
+
+    def _hear_status(self, message: MQTTMessage) -> None:
+        with suppress(msgspec.DecodeError):
+            is_fresh = not message.retain  # a retained status may have outlived its agent
+            self._agent_is_online = is_fresh and msgspec.json.decode(message.payload, type=Status).online
+
+
+@contextmanager
+def open_session(survey: Survey, config: Config) -> Iterator[Session]:
+    """A take that is still being recorded at the end is finished and kept."""
+    session = Session(survey, config)
+    with sole_recorder(survey.folder):
+        mend(survey)
+        if any(info.simulated != config.simulated for info in _kept(survey)):
+            theirs, ours = ("real", "simulated") if config.simulated else ("simulated", "real")
+            raise UserError(
+                f"{survey.folder} holds {theirs} takes, and these sensors are {ours}. Begin another survey."
+            )
+        with session.running():
+            yield session
+
+
+def _kept(survey: Survey) -> list[TakeInfo]:
+    return [info for path, info in infos(survey).items() if path.parent.name == KEPT]
+
+
+def _mixes_places_with_coordinates(mode: Mode, survey: Survey) -> bool:
+    if mode.place and not mode.point:
+        return any(info.point for info in _kept(survey))
+    return type(mode) is not Mode and any(info.place and not info.point for info in _kept(survey))
+
+
+def _scanning_often(stream: Stream) -> Stream:
+    """The surveyor is waiting for the scans, so the connection's comfort comes second."""
+    if not isinstance(stream.settings, WifiSettings):
+        return stream
+    return Stream(stream.kind, msgspec.structs.replace(stream.settings, scan_interval_s=MIN_SCAN_INTERVAL_S))

@@ -1,0 +1,54 @@
+"""Fixes as lines of a file: JSON, CSV, or the TUM trajectory format."""
+
+import csv
+import io
+import math
+
+import msgspec
+
+from agent.estimator.fix import Fix
+from agent.survey.take import TakeInfo
+
+CSV_FIX_COLUMNS = ("t", "state", "x", "y", "heading", "radius95")
+CSV_COLUMNS = ("visit", "take", *CSV_FIX_COLUMNS, "place", "sensors", "bundle", "frame", "simulated")
+FORMULA_MARKS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def json_line(fix: Fix, take: TakeInfo) -> str:
+    labels = {"visit": take.visit, "take": take.name} | ({"simulated": True} if take.simulated else {})
+    return msgspec.json.encode(msgspec.to_builtins(fix) | labels).decode() + "\n"
+
+
+def csv_line(fix: Fix, take: TakeInfo) -> str:
+    cells = [take.visit, take.name, *(getattr(fix, column) for column in CSV_FIX_COLUMNS)]
+    cells += [
+        fix.place or "",
+        " ".join(fix.sensors),
+        fix.bundle,
+        fix.frame,
+        int(take.simulated or fix.simulated is True),
+    ]
+    line = io.StringIO()
+    # Text is always quoted, or a spreadsheet that splits at semicolons would start a cell inside a name.
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_never_a_formula, cells))
+    return line.getvalue()
+
+
+def _never_a_formula(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_MARKS) else cell
+
+
+def tum_line(fix: Fix, take: TakeInfo) -> str:
+    """The format has no unknowns: a lost fix is left out, and an unknown heading is written as 0."""
+    if fix.x is None:
+        return ""
+    half_turn = (fix.heading or 0.0) / 2
+    return f"{fix.t:.6f} {fix.x} {fix.y} 0 0 0 {math.sin(half_turn):.6f} {math.cos(half_turn):.6f}\n"
+
+
+# format -> its header, and what writes each line
+FORMATS = {
+    "jsonl": ("", json_line),
+    "csv": (",".join(CSV_COLUMNS) + "\r\n", csv_line),
+    "tum": ("# t x y z qx qy qz qw\n", tum_line),
+}

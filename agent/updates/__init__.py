@@ -1,0 +1,1 @@
+"""Installing bundles safely: the store, signing, flashing, swapping and probation."""

@@ -1,0 +1,1 @@
+"""Each device has a pure decoder and a thin transport."""

@@ -1,0 +1,69 @@
+"""Signal strengths as columns `t`, `address` and `dbm`, in tables and in chunks."""
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from firmware_bridge.device import Chunk, Settings
+from firmware_bridge.errors import UserError
+from firmware_bridge.logs.csv_table import Table
+from firmware_bridge.logs.tables import WEAKEST_DBM, TableDecoder, table_chunks
+from firmware_bridge.logs.time_series import Columns, Series, select
+from firmware_bridge.logs.unit_checks import check_time
+from firmware_bridge.readings import Reading, Rssi
+
+MAX_SCAN_STEP_S = 45.0  # 20 scans a second, timed in milliseconds, is beyond it
+MAC_BITS = 48
+
+_MAC = re.compile(r"[0-9a-f]{2}([:.-]?[0-9a-f]{2}){5}")
+
+
+def address_number(text: str) -> int:
+    """A MAC address's own bits, or for any other text a hash above them. Either is exact as a float."""
+    text = unicodedata.normalize("NFKC", text).strip().lower()
+    if _MAC.fullmatch(text):
+        return int(re.sub("[:.-]", "", text), 16)
+    return 1 << MAC_BITS | int.from_bytes(hashlib.blake2b(text.encode(), digest_size=MAC_BITS // 8).digest())
+
+
+def _heard(dbm: np.ndarray) -> np.ndarray:
+    """Data sets write 0, 100 or −200 for an access point that was not heard."""
+    return (dbm >= WEAKEST_DBM) & (dbm < 0)
+
+
+def _check_units(table: Table, rows: Columns) -> None:
+    check_time(table, rows, MAX_SCAN_STEP_S)
+    dbm = rows["dbm"]
+    if not _heard(dbm).any() or np.mean((dbm > 0) & (dbm < 100)) > 0.5:
+        raise UserError(
+            f"{table.where}: dbm is not between {WEAKEST_DBM:g} and 0. Is it a percentage? "
+            "Give signal strengths in dBm, such as -63."
+        )
+
+
+SERIES = Series(("t", "address", "dbm"), _check_units, key=("t", "address"))
+
+
+def read_log(settings: Settings, file: Path, start: float | None, dropped: Counter[str]) -> Iterator[Chunk]:
+    for block in SERIES.read(file, start, dropped):
+        heard = _heard(block["dbm"])
+        if not heard.all():
+            dropped["not heard"] += int((~heard).sum())
+        if heard.any():
+            names, which = np.unique(block["address"], return_inverse=True)
+            addresses = np.array([address_number(name) for name in names])[which]
+            yield from table_chunks(select(block | {"address": addresses}, heard))
+
+
+def decoder(settings: Settings) -> TableDecoder:
+    return TableDecoder(settings, SERIES.required, _readings)
+
+
+def _readings(settings: Settings, rows: Columns) -> list[Reading]:
+    address = rows["address"].astype(np.uint64)
+    return [Rssi(t=rows["t"], name=settings.name, mount=settings.mount, address=address, dbm=rows["dbm"])]

@@ -1,0 +1,114 @@
+"""Refuses columns whose values cannot be in our units. A unit named in the header is always believed."""
+
+import math
+from collections.abc import Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from firmware_bridge.errors import UserError
+from firmware_bridge.logs.csv_table import Table
+from firmware_bridge.logs.time_series import Columns
+
+MAX_UNIX_S = 1e11  # in milliseconds, every date since 1973 is beyond it
+MIN_STEPS_TO_JUDGE = 4
+MAX_MOTION_STEP_S = 1.5  # between the rows of a motion sensor
+SPEED_RANGE_M_S = (0.004, 8.0)
+FIELD_RANGE_UT = (5.0, 200.0)  # the Earth's is 22 to 67
+GRAVITY_RANGE_M_S2 = (3.0, 30.0)
+MAX_TURN_RAD_S = 10.0
+MAX_WRAPPED_RAD = 2 * math.pi + 0.01
+
+
+def check_time(table: Table, rows: Columns, max_step_s: float) -> None:
+    if table.columns["t"].unit:
+        return
+    latest = float(np.abs(rows["t"]).max())
+    if latest > MAX_UNIX_S:
+        unit = "ms" if latest < 1e3 * MAX_UNIX_S else "us" if latest < 1e6 * MAX_UNIX_S else "ns"
+        _refuse(table, ["t"], f"reaches {latest:.3g}", unit, "s")
+    steps = np.diff(np.unique(rows["t"]))
+    if len(steps) >= MIN_STEPS_TO_JUDGE and (step := float(np.median(steps))) > max_step_s:
+        unit = "ms" if step < 1e3 * max_step_s else "us" if step < 1e6 * max_step_s else "ns"
+        _refuse(table, ["t"], f"advances by {step:.4g} a row", unit, "s")
+
+
+def check_magnetic(table: Table, rows: Columns) -> None:
+    check_time(table, rows, MAX_MOTION_STEP_S)
+
+    names, strength = _unlabelled_length(table, rows, ("mx", "my", "mz"), 50)
+    # One axis alone may well be weak, but it is not as weak as a whole field in gauss.
+    weakest = FIELD_RANGE_UT[0] if len(names) == 3 else 0.7
+    if strength == 0 and len(names) == 3:
+        raise UserError(f"{table.where}: the field is zero. Check that the magnetometer was on.")
+    if strength < weakest or strength > FIELD_RANGE_UT[1]:
+        sizes = {"T": 5e-5, "mT": 0.05, "gauss": 0.5, "mG": 500, "nT": 5e4}
+        unit = min(sizes, key=lambda unit: abs(math.log((strength or 1) / sizes[unit])))
+        _refuse(table, names, f"give a field of {strength:.3g}", unit, "uT")
+
+    names, gravity = _unlabelled_length(table, rows, ("ax", "ay", "az"), 50)
+    # Near 0 is an acceleration with gravity taken out, which says nothing of the unit.
+    if len(names) == 3 and (0.8 < gravity < 1.2 or gravity > GRAVITY_RANGE_M_S2[1]):
+        _refuse(table, names, f"give a gravity of {gravity:.3g}", "g" if gravity < 2 else "mg", "m/s2")
+
+    names, turn = _unlabelled_length(table, rows, ("gx", "gy", "gz"), 99)
+    if turn > MAX_TURN_RAD_S:
+        _refuse(table, names, f"reach {turn:.3g}", "deg/s", "rad/s")
+
+
+def check_odometry(table: Table, rows: Columns) -> None:
+    _check_poses(table, rows, MAX_MOTION_STEP_S)
+
+
+def check_truth(table: Table, rows: Columns) -> None:
+    # Waypoints may be far apart in time, so long steps only count against the unit at a snail's pace.
+    _check_poses(table, rows, MAX_MOTION_STEP_S if _speed(rows) < SPEED_RANGE_M_S[0] else math.inf)
+
+
+def _check_poses(table: Table, rows: Columns, max_step_s: float) -> None:
+    check_time(table, rows, max_step_s)
+    names = [name for name in "xy" if not table.columns[name].unit]
+    if names and (speed := _speed(rows)) > SPEED_RANGE_M_S[1]:
+        _refuse(table, names, f"change by {speed:.3g} a second", "mm" if speed > 150 else "cm", "m")
+    if "heading" in rows and not table.columns["heading"].unit:
+        largest = float(np.abs(np.nan_to_num(rows["heading"])).max())
+        # Radians that were never wrapped grow large too, but they turn as the path does.
+        if largest > MAX_WRAPPED_RAD and _follows_path(rows, 1) <= _follows_path(rows, math.radians(1)):
+            _refuse(table, ["heading"], f"reaches {largest:.4g}", "deg", "rad")
+
+
+def _speed(rows: Columns) -> float:
+    """The median speed while moving; NaN if there is too little motion to tell."""
+    speeds = np.hypot(np.diff(rows["x"]), np.diff(rows["y"])) / np.diff(rows["t"])
+    moving = speeds[speeds > 0]
+    return float(np.median(moving)) if len(moving) >= MIN_STEPS_TO_JUDGE else math.nan
+
+
+def _follows_path(rows: Columns, radians_per_unit: float) -> float:
+    """From 0 to 1, how steady the angle is between the heading and the line of travel."""
+    steps = np.diff(rows["x"] + 1j * rows["y"])
+    # Doubling the angle makes reversing agree with driving forwards.
+    agreement = np.exp(2j * (np.angle(steps) - radians_per_unit * rows["heading"][1:]))
+    # The cap keeps a jump, such as one between two sampled blocks, from outweighing the rest.
+    weights = np.minimum(
+        np.abs(steps), SPEED_RANGE_M_S[1] * np.median(np.diff(rows["t"])) if len(steps) else 0
+    )
+    return round(float(np.abs(np.nansum(weights * agreement)) / (weights.sum() or 1)), 2)
+
+
+def _unlabelled_length(
+    table: Table, rows: Columns, axes: Sequence[str], percentile: float
+) -> tuple[list[str], float]:
+    """The axes that name no unit, and a percentile of the length of their vector; NaN if there are none."""
+    names = [name for name in axes if name in rows and not table.columns[name].unit]
+    lengths = np.hypot.reduce([rows[name] for name in names], initial=0.0) if names else np.empty(0)
+    lengths = lengths[np.isfinite(lengths)]
+    return names, float(np.percentile(lengths, percentile)) if len(lengths) else math.nan
+
+
+def _refuse(table: Table, names: Sequence[str], symptom: str, likely: str, ours: str) -> NoReturn:
+    words = {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds", "deg": "degrees", "T": "tesla"}
+    raise UserError(
+        f"{table.where}: {', '.join(names)} {symptom}, which looks like {words.get(likely, likely)}. "
+        f"Name the unit in the header, as in '{names[0]} [{likely}]' or '{names[0]} [{ours}]'."
+    )

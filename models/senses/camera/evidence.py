@@ -1,0 +1,147 @@
+"""What matched views say about the body's pose.
+
+One view cannot tell a turn from a step to the side, since both shift the scene. Its evidence is therefore a
+thin ridge among poses. Ridges of cameras that face different ways cross, also between the surveyed routes.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+from firmware_bridge.readings import Mount
+from models.senses.camera.model import Geometry
+from models.senses.camera.views import Matches
+from models.senses.sense import UNFAMILIAR, Evidence
+from models.site.poses import NO_STEP, Pose, all_after, step_to
+
+TAU = math.tau  # which Numba does not know
+FREEDOM = 4  # of Student's t
+T_PEAK = 3 / 8  # its density at 0
+MISLED = 0.05  # the chance that none of a view's matches is right
+NEARNESS_SPREAD = 0.4  # things in view are nearer or further than usual, by this share
+DRAWS_PER_PROPOSAL = 4
+GUESS_RADIUS_M = 2.0  # an unfamiliar view resembles the same wrong place for metres on end
+
+X, Y, DIRECTION, COS, SIN, SHIFT_RAD, ODDS = range(7)  # of a match, as the kernel has it
+
+
+def odds(matches: Matches, geometry: Geometry) -> np.ndarray:
+    weight = np.exp(
+        geometry.sharpness * (matches.similarity - matches.similarity.max(axis=-1, keepdims=True))
+    )
+    return weight / weight.sum(axis=-1, keepdims=True)
+
+
+def likelihood_ratio(cameras: np.ndarray, matches: Matches, geometry: Geometry, area: float) -> np.ndarray:
+    """For each row of a camera's x, y and direction, against anywhere in `area`.
+
+    `matches` are the same for all rows, or have a row for each.
+    """
+    x, y, direction = np.moveaxis(matches.poses, -1, 0)
+    columns = (x, y, direction, np.cos(direction), np.sin(direction), geometry.column_rad * matches.shift)
+    table = np.stack([*columns, odds(matches, geometry)], axis=-1, dtype=float)
+    sums = _sum_over_matches(
+        np.ascontiguousarray(cameras, float),
+        table.reshape(-1, *table.shape[-2:]),
+        *map(float, (geometry.reach_m, geometry.nearness, geometry.aim_rad)),
+    )
+    return MISLED + (1 - MISLED) * area / (2 * np.pi * geometry.reach_m**2) * sums
+
+
+@numba.njit(cache=True, error_model="numpy", fastmath={"arcp", "contract"})
+def _sum_over_matches(
+    cameras: np.ndarray, table: np.ndarray, reach_m: float, nearness: float, aim_rad: float
+) -> np.ndarray:
+    sums = np.empty(len(cameras))
+    for i in range(len(cameras)):
+        row, total = min(i, len(table) - 1), 0.0
+        for k in range(table.shape[1]):
+            east, north = cameras[i, 0] - table[row, k, X], cameras[i, 1] - table[row, k, Y]
+            turn, aim = cameras[i, 2] - table[row, k, DIRECTION], 1.0
+            if not np.isnan(turn):
+                aside_m = north * table[row, k, COS] - east * table[row, k, SIN]
+                expected, variance = _turn(aside_m, table[row, k, SHIFT_RAD], nearness, aim_rad)
+                miss = turn - expected - TAU * np.rint((turn - expected) / TAU)
+                tail = 1 + miss**2 / (FREEDOM * variance)
+                aim = TAU * T_PEAK / (tail**2 * math.sqrt(variance * tail))
+            total += table[row, k, ODDS] * aim / (1 + (east**2 + north**2) / (FREEDOM * reach_m**2)) ** 3
+        sums[i] = total
+    return sums
+
+
+@register_jitable
+def _turn(aside_m: Any, shift_rad: Any, nearness: float, aim_rad: float) -> tuple[Any, Any]:
+    """The turn from a surveyed view that explains the shift, seen from so far to its left; its variance."""
+    parallax = nearness * aside_m
+    return shift_rad - parallax, aim_rad**2 + (NEARNESS_SPREAD * parallax) ** 2
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One camera's matches."""
+
+    matches: Matches
+    geometry: Geometry
+    mount: Mount
+    news: float = 1.0  # below 1 if the view is much like the camera's last
+
+    @property
+    def has_direction(self) -> np.ndarray:
+        return np.isfinite(self.matches.poses[:, 2])
+
+    @property
+    def _offset(self) -> Pose:
+        # A survey without headings placed its views at the body's origin.
+        x, y = (self.mount.x, self.mount.y) if self.has_direction.any() else (0.0, 0.0)
+        return x, y, self.mount.yaw
+
+    def ratio(self, bodies: np.ndarray, area: float) -> np.ndarray:
+        return likelihood_ratio(all_after(bodies, self._offset), self.matches, self.geometry, area)
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Poses of the body, in proportion to what the matches say."""
+        chosen = rng.choice(len(self.matches.shift), count, p=odds(self.matches, self.geometry))
+        x, y, direction = self.matches.poses[chosen].T
+        spread = self.geometry.reach_m * np.sqrt(FREEDOM / rng.chisquare(FREEDOM, count))
+        east, north = spread * rng.standard_normal((2, count))
+        aside_m = north * np.cos(direction) - east * np.sin(direction)
+        shift_rad = self.geometry.column_rad * self.matches.shift[chosen]
+        expected, variance = _turn(aside_m, shift_rad, self.geometry.nearness, self.geometry.aim_rad)
+        direction = direction + expected + np.sqrt(variance) * rng.standard_t(FREEDOM, count)
+        direction = np.where(np.isnan(direction), rng.uniform(-np.pi, np.pi, count), direction)
+        cameras = np.column_stack([x + east, y + north, direction])
+        return all_after(cameras, step_to(self._offset, NO_STEP))
+
+
+@dataclass
+class ViewEvidence(Evidence):
+    t: float
+    sightings: list[Sighting]
+    site_area: float
+    novelty: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.uses_heading = any(sighting.has_direction.any() for sighting in self.sightings)
+
+    def log_ratio(self, poses: np.ndarray, memory: np.ndarray) -> np.ndarray:
+        return np.array([sighting.news for sighting in self.sightings]) @ np.log(self._ratios(poses))
+
+    def propose(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        if len(self.sightings) == 1:
+            return self.sightings[0].draw(count, rng)
+        # Draw from each camera's ridge, and keep the poses on which the others agree.
+        each = DRAWS_PER_PROPOSAL * count // len(self.sightings) + 1
+        poses = np.concatenate([sighting.draw(each, rng) for sighting in self.sightings])
+        ratios = self._ratios(poses)
+        total = np.cumsum(ratios.prod(axis=0) / ratios.sum(axis=0))
+        return poses[np.searchsorted(total, (np.arange(count) + rng.random()) / count * total[-1])]
+
+    def least_radius_m(self, memory: np.ndarray) -> float:
+        return GUESS_RADIUS_M if self.novelty > UNFAMILIAR else 0.0
+
+    def _ratios(self, poses: np.ndarray) -> np.ndarray:
+        return np.array([sighting.ratio(poses, self.site_area) for sighting in self.sightings])

@@ -1,0 +1,27 @@
+"""What the camera sense keeps in a bundle, beside its network and tables."""
+
+import msgspec
+
+from models.senses.evidence import Bounds
+
+
+class Geometry(msgspec.Struct, frozen=True, kw_only=True):
+    """What a match with a surveyed view says about the camera's pose. Scales are those of Student's t."""
+
+    sharpness: float  # a match's odds are exp(sharpness × similarity)
+    reach_m: float  # how far from the surveyed view the camera may be
+    column_rad: float  # the turn that shifts the scene by one column
+    nearness: float  # 1/m: a step of 1 m to the side shifts the scene as a turn of this many radians does
+    aim_rad: float  # the error of the direction, where the view was surveyed
+
+
+class CameraSettings(msgspec.Struct, frozen=True, kw_only=True):
+    geometry: Geometry
+    familiar: float  # the best similarity of a surveyed place is seldom below this
+    strange: float  # and at this, a view is no more like the survey than chance makes it
+    step_change: float  # 1 − likeness of one surveyed view and the next
+    site: Bounds
+
+    def novelty(self, similarity: float) -> float:
+        """1 at `familiar`, 2 at `strange`."""
+        return max(1 + (self.familiar - similarity) / (self.familiar - self.strange), 0.0)

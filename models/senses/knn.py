@@ -1,0 +1,64 @@
+"""The baseline that every result is shown beside: five distance-weighted neighbours on one sensor."""
+
+from pkgutil import resolve_name
+
+import numpy as np
+
+from models.recording import Recording
+from models.senses.sense import SenseModel
+
+NEIGHBOURS = 5
+MAX_ROWS = 8000
+QUERY_BATCH = 256
+
+# sensor -> function (SenseModel, Recording) -> (times, a row of features for each)
+FINGERPRINTS = {
+    "csi": "models.senses.csi.fingerprints:fingerprints",
+    "rssi": "models.senses.rssi.fingerprints:fingerprints",
+    "magnetic": "models.senses.magnetic.fingerprints:fingerprints",
+    "camera": "models.senses.camera.fingerprints:fingerprints",
+}
+
+
+def fingerprints_of(model: SenseModel, take: Recording) -> tuple[np.ndarray, np.ndarray]:
+    """A standing take gives one row: its mean."""
+    t, rows = resolve_name(FINGERPRINTS[model.kind])(model, take)
+    return (t[-1:], rows.mean(axis=0, keepdims=True)) if take.point and len(t) else (t, rows)
+
+
+def fit_knn(features: SenseModel, recordings: list[Recording]) -> SenseModel:
+    """Add the survey's fingerprints, in eight bits, to the model that says how to compute them."""
+    tables = [
+        (rows, take.pose_at(t)[:, :2])
+        for take in recordings
+        for t, rows in [fingerprints_of(features, take)]
+        if len(t)
+    ]
+    rows, positions = (np.concatenate(column) for column in zip(*tables, strict=True))
+    kept = np.flatnonzero(np.isfinite(positions).all(axis=1))
+    kept = kept[:: 1 + len(kept) // MAX_ROWS]
+    low, step = rows.min(axis=0), np.maximum(np.ptp(rows, axis=0), 1e-9) / 255
+    table = {
+        "knn_rows": np.rint((rows[kept] - low) / step).astype(np.uint8),
+        "knn_range": np.array([low, step], np.float32),
+        "knn_positions": positions[kept].astype(np.float32),
+    }
+    return SenseModel(features.kind, features.settings, features.arrays | table, features.networks)
+
+
+def locate_knn(model: SenseModel, take: Recording) -> tuple[np.ndarray, np.ndarray]:
+    """Times, and a position for each."""
+    t, queries = fingerprints_of(model, take)
+    low, step = model.arrays["knn_range"]
+    rows, positions = model.arrays["knn_rows"] * step, model.arrays["knn_positions"]
+    count, norms = min(NEIGHBOURS, len(rows)), (rows**2).sum(axis=1)
+    answers = np.empty((len(t), 2))
+    for start in range(0, len(t), QUERY_BATCH):
+        batch = (queries[start : start + QUERY_BATCH] - low).astype(np.float32)
+        squared = norms - 2 * batch @ rows.T + (batch**2).sum(axis=1, keepdims=True)
+        nearest = np.argpartition(squared, count - 1, axis=1)[:, :count]
+        weights = 1 / np.sqrt(np.maximum(np.take_along_axis(squared, nearest, axis=1), 1e-12))
+        answers[start : start + QUERY_BATCH] = np.einsum(
+            "nk,nkd->nd", weights, positions[nearest]
+        ) / weights.sum(axis=1, keepdims=True)
+    return t, answers

@@ -1,0 +1,74 @@
+"""Where a survey went, and what that says about the plan's walls."""
+
+import hashlib
+import logging
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from models.recording import MAX_LABEL_GAP_S, Recording
+from models.site.plan import Plan
+
+log = logging.getLogger(__name__)
+
+SURVEYED, TRAINED_ON = "surveyed_m", "take_digests"  # among a bundle's arrays
+SPACING_M = 0.05
+MAX_STEPS_BETWEEN_LABELS = 200
+DOOR_WIDTH_M = 0.6
+MISPLACED_SHARE = 0.1  # of the surveyed places lie in walls
+
+
+def site_arrays(takes: list[Recording], plan: Plan | None) -> dict[str, np.ndarray]:
+    """What a bundle keeps of its survey as a whole."""
+    surveyed_m = surveyed_places(takes)
+    arrays = {SURVEYED: surveyed_m, TRAINED_ON: np.array([digest(take) for take in takes], np.int64)}
+    return arrays | (with_doors_open(plan, surveyed_m).as_arrays() if plan else {})
+
+
+def digest(take: Recording) -> int:
+    """Tells a recording again, under any name or label."""
+    ends = [getattr(reading, field)[[0, -1]].tobytes() for reading in take.readings for field in reading.ROWS]
+    return int.from_bytes(hashlib.sha256(b"".join(sorted(ends))).digest()[:7])
+
+
+def surveyed_places(takes: list[Recording]) -> np.ndarray:
+    """Rows of x, y: the standing points, and the routes about every `SPACING_M`."""
+    places = np.concatenate([_along_route(take) for take in takes])
+    _, firsts = np.unique(np.floor(places / SPACING_M), axis=0, return_index=True)
+    return places[firsts]
+
+
+def _along_route(take: Recording) -> np.ndarray:
+    if take.truth is None:
+        return take.positions
+    t, lengths_m = take.truth.t, np.linalg.norm(np.diff(take.positions, axis=0), axis=1)
+    sparse = np.flatnonzero((lengths_m > SPACING_M) & (np.diff(t) <= MAX_LABEL_GAP_S))
+    steps = np.minimum(2 * lengths_m / SPACING_M, MAX_STEPS_BETWEEN_LABELS).astype(int)
+    between = [np.linspace(take.positions[n], take.positions[n + 1], steps[n] + 1) for n in sparse]
+    return np.concatenate([take.positions, *between])
+
+
+def with_doors_open(plan: Plan, surveyed_m: np.ndarray) -> Plan:
+    """A door that was shut when the plan was made, or a trolley that stood there, must not stop a track."""
+    if not plan.covers(surveyed_m).all():
+        log.warning("Part of the survey lies outside the plan. Check the plan's scale and origin.")
+    if plan.walls is None:
+        return plan
+    clearance = clearance_m(plan, surveyed_m)
+    if np.mean(clearance == 0) > MISPLACED_SHARE:
+        log.warning("Much of the survey lies in the plan's walls. Check the plan's scale and origin.")
+    # A thin wall may slip between two surveyed places.
+    crossings = surveyed_m[clearance <= SPACING_M]
+    walls, radius_px = plan.walls.astype(np.uint8), round(DOOR_WIDTH_M / 2 / plan.metres_per_pixel)
+    for column, row in plan.to_pixels(crossings).astype(int).tolist():
+        cv2.circle(walls, (column, row), radius_px, color=(0,), thickness=cv2.FILLED)
+    return replace(plan, walls=walls.astype(bool))
+
+
+def clearance_m(plan: Plan, points_m: np.ndarray) -> np.ndarray:
+    """How far each point is from a known wall; infinite beyond the plan."""
+    if plan.walls is None:
+        return np.full(len(points_m), np.inf)
+    distance_px = cv2.distanceTransform((~plan.walls).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+    return plan.look_up(distance_px, points_m, beyond=np.inf) * plan.metres_per_pixel

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from agent.estimator.fix import Fix
+from agent.mapping.evaluation.scoring import score
+from firmware_bridge.readings import Odometry, Truth
+from models.recording import Recording
+
+READINGS = [Odometry(t=np.array([0.0, 4.0]), pose=np.zeros((2, 3)))]
+CENTRE = (0.0, 10.0)
+
+
+def fix(t, x, state="tracking"):
+    return Fix(t=t, seq=0, state=state, x=x, y=x and 0.0, radius95=x and 0.1, bundle="b", frame="f")
+
+
+def test_a_standing_take_is_judged_by_its_last_fix():
+    scores = score(Recording("v", "t", READINGS, point=(1.0, 0.0)), [fix(1, 9.0), fix(2, 1.5)], CENTRE, 5)
+    assert scores.error.tolist() == [0.5]
+
+
+def test_a_moving_take_is_judged_by_the_newest_fix_not_after_each_label():
+    truth = Truth(t=np.arange(5.0), pose=np.zeros((5, 3)))
+    fixes = [fix(1.5, 0.05), fix(2.0, 3.0), fix(2.01, 0.3), fix(3.5, None, "lost")]
+    scores = score(Recording("v", "t", READINGS, truth=truth), fixes, CENTRE, settle_s=1)
+    assert scores.error.tolist() == [10, 3, 0.3, 10]  # before the first fix, and while lost: the centre
+    summary = scores.summary()
+    assert (summary["confidently_wrong"], summary["radius95_holds"]) == (0.25, 0)
+    assert summary["states"] == pytest.approx({"tracking": 0.5, "searching": 0, "lost": 0.5})

@@ -1,0 +1,55 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.path import Path
+
+from agent.config import Zone
+from agent.estimator.fix import Fix
+from agent.runtime.outputs.zones import Zones
+
+DOCK = Zone(name="dock", polygon=[(0, 0), (2, 0), (2, 2), (0, 2)])
+HALL = Zone(name="hall", polygon=[(2, 0), (2, 2), (5, 2), (5, 6), (7, 6), (7, 0), (2, 0)])
+
+
+def events(zones, xs, state="tracking", radius95=0.1, start=0.0):
+    fixes = [
+        Fix(t=start + n / 10, seq=n, state=state, x=float(x), y=1.0, radius95=radius95, bundle="", frame="")
+        for n, x in enumerate(xs)
+    ]
+    return [(event.event, event.zone) for fix in fixes for event in zones.update(fix.t, fix)]
+
+
+def test_a_drive_enters_and_leaves_in_order():
+    zones = Zones([DOCK, HALL])
+    seen = events(zones, np.arange(-1, 5, 0.05))
+    assert seen == [("enter", "dock"), ("enter", "hall"), ("leave", "dock")]
+    assert zones.current == ["hall"]
+
+
+@given(st.integers(0, 1000), st.floats(0.02, 1))
+def test_noise_at_a_border_does_not_flap(seed, radius95):
+    noise = np.random.default_rng(seed).normal(0, radius95 / 2.45, 600)
+    seen = events(Zones([DOCK, HALL]), 2 + noise, radius95=radius95)
+    assert len(seen) == len(set(seen))
+    assert all(event == "enter" for event, _ in seen)
+
+
+def test_guesses_and_brief_jumps_change_nothing():
+    zones = Zones([DOCK, HALL])
+    assert events(zones, [1] * 20 + [4] * 5 + [1] * 20) == [("enter", "dock")]
+    assert events(zones, [4] * 50, "searching", start=10) == []
+    assert zones.current == ["dock"]
+
+
+@given(st.integers(0, 1000))
+def test_distances_agree_with_matplotlib_and_dense_sampling(seed):
+    x, y = np.random.default_rng(seed).uniform(-1, 8, 2)
+    for zone, distance in zip([DOCK, HALL], Zones([DOCK, HALL]).distances(x, y), strict=True):
+        outline = Path(zone.polygon + zone.polygon[:1])
+        to_border = np.hypot(*(outline.interpolated(2000).vertices - (x, y)).T).min()
+        assert abs(distance - (0 if outline.contains_point((x, y)) else to_border)) < 0.003
+
+
+def test_a_point_level_with_a_corner():
+    assert Zones([HALL]).distances(6, 2) == 0
+    assert Zones([HALL]).distances(0, 2) == 2

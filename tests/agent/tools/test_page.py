@@ -1,0 +1,170 @@
+"""The page, in a browser. Each test names its server before `page`, so that the page closes first."""
+# ruff: noqa: F811
+
+import math
+import time
+
+import pytest
+
+from agent.config import Mqtt, load_config
+from agent.survey.plan_files import read_ros_map
+from agent.survey.plans import save_plan
+from agent.survey.store import Survey
+from agent.tools.view.launch import serve_configured
+from agent.tools.view.server import serve_view
+from tests.support.broker import PATIENCE_S, Subscriber, wait_for
+from tests.support.browser import browser, page, scrolls_sideways  # noqa: F401
+from tests.support.trial import simulated_robot
+
+MARKUP = "<img src=x onerror=alert(1)>" + "long" * 15
+FIRST_COLOUR = [0x25, 0x63, 0xEB]
+
+
+def fix(x, y, state="tracking", **fields):
+    place = {"x": x, "y": y, "heading": 0.0, "radius95": 0.4}
+    return {"t": time.time(), "seq": 1, "state": state, "bundle": "b", "frame": "f"} | place | fields
+
+
+def on_screen(page, x, y):
+    return page.evaluate("async point => (await import('./app.js')).floor.toScreen(point)", [x, y])
+
+
+def colour_at(page, x, y):
+    read = "([x, y]) => [...figures.getContext('2d').getImageData(x, y, 1, 1).data]"
+    return page.evaluate(read, on_screen(page, x, y))
+
+
+def tap(page, x, y):
+    left, top = on_screen(page, x, y)
+    page.locator("#figures").click(position={"x": left, "y": top})
+
+
+def open_view(page, url):
+    page.set_default_timeout(PATIENCE_S * 1000)
+    page.goto(url)
+    page.get_by_text("live", exact=True).wait_for()
+
+
+@pytest.fixture
+def watching(broker):
+    with Subscriber(broker.port, "none") as robot, serve_view(Mqtt(port=broker.port), frame="f") as url:
+        yield url, robot
+
+
+def test_a_device_is_drawn_and_described(watching, page):
+    url, robot = watching
+    open_view(page, url)
+    topic = f"wayfix/lab/{MARKUP}"
+    sensors = {
+        "esp32": {"state": "ok", "rate_hz": 98, "dropped": {}, "signal": "tx1 -48 dB"},
+        MARKUP: {"state": "failed", "rate_hz": 0, "dropped": {MARKUP: 3}, "problem": MARKUP},
+    }
+    robot.publish(f"{topic}/status", {"online": True, "simulated": True, "sensors": sensors})
+    places = [{"x": 3, "y": 2, "probability": 0.7}, {"x": 2, "y": 3, "probability": 0.3}]
+
+    def shows(message, text):
+        robot.publish(f"{topic}/position", message)
+        robot.publish(f"{topic}/truth", {"x": 3.3, "y": 1.6})
+        robot.publish(f"{topic}/hypotheses", {"t": 0, "places": places})
+        return text in page.locator(".device").inner_text()
+
+    wait_for(lambda: shows(fix(2, 2), "2.00 m\ny"))
+    wait_for(lambda: shows(fix(3, 2), "0.50 m from the truth") and colour_at(page, 3, 2)[:3] == FIRST_COLOUR)
+    assert colour_at(page, 2.3, 2)[3] and colour_at(page, 3, 1.7)[3]  # the trail, and the radius
+    assert not colour_at(page, 3, 1.5)[3]
+    card = page.locator(".device").inner_text()
+    assert all(text in card for text in (MARKUP, "simulated", "tracking", "98 Hz", "tx1 -48 dB", "failed"))
+    assert page.locator("aside img").count() == 0 and not scrolls_sideways(page)
+
+    wait_for(lambda: shows(fix(None, None, "lost", radius95=None), "lost"))
+    wait_for(lambda: shows(fix(3, 2, frame="other"), "another survey") and not colour_at(page, 3, 2)[3])
+    page.get_by_text("silent", exact=True).wait_for()
+    robot.publish(f"{topic}/status", {"online": False})
+    page.get_by_text("offline", exact=True).wait_for()
+
+
+def test_fifty_devices_each_end_at_their_newest_fix(watching, page):
+    url, robot = watching
+    open_view(page, url)
+    for step in range(10):
+        for number in range(50):
+            robot.publish(f"wayfix/lab/robot{number}/position", fix(number, step))
+    newest = "async () => [...(await import('./app.js')).devices.all.values()].map(device => device.place)"
+    wait_for(lambda: sorted(page.evaluate(newest)) == [[number, 9] for number in range(50)])
+    assert page.locator(".device .name").all_text_contents() == [f"robot{number}" for number in range(50)]
+
+
+@pytest.fixture(scope="module")
+def robots_config(tmp_path_factory):
+    with simulated_robot(tmp_path_factory.mktemp("robot")) as config:
+        yield config
+
+
+@pytest.fixture
+def surveying(robots_config, tmp_path):
+    config, survey = tmp_path / "trial.toml", Survey.open_or_begin(tmp_path / "lab")
+    config.write_text(robots_config.read_text())
+    save_plan(read_ros_map(robots_config.parent / "simulated-site" / "map.yaml"), survey.folder)
+    with serve_configured(config, survey.folder, "127.0.0.1", 0) as url:
+        yield url, survey, config
+
+
+def test_a_survey_is_driven_by_tapping(surveying, page):
+    url, survey, config = surveying
+
+    def press(name):
+        page.get_by_role("button", name=name, exact=True).first.click()
+
+    def listed(text):
+        page.locator("#take-count", has_text=text).wait_for()
+
+    def record_for_a_second():
+        page.wait_for_function("() => !recording.hidden && parseInt(elapsed.textContent) >= 1")
+
+    open_view(page, url)
+    press("Connect sensors")
+    wait_for(lambda: page.locator("#sensors .pill").all_text_contents() == ["ok", "ok"])
+    tap(page, 2, 3)
+    page.fill("#name", MARKUP)
+    page.fill("#seconds", "1")
+    press("Record here")
+    listed("1 take")
+    assert MARKUP in page.locator("#takes").inner_text() and not scrolls_sideways(page)
+    assert math.dist(survey.takes()[0].info.point, (2, 3)) < 0.05
+
+    press("Move")
+    page.fill("#typed", "4.125 1")
+    page.press("#typed", "Enter")
+    page.get_by_text("Take 1 is now").wait_for()
+    assert survey.takes()[0].info.point == (4.125, 1)
+    press("Remove")
+    listed("0 takes")
+    press("Undo removal")
+    listed("1 take")
+
+    press("Walk")
+    for point in [(1, 1), (1.4, 1.2), (5, 4)]:
+        tap(page, *point)
+    press("Undo point")
+    press("Set off")
+    record_for_a_second()
+    press("At waypoint 2")
+    listed("2 takes")
+
+    press("Drive")
+    press("Start recording")
+    record_for_a_second()
+    press("Stop")
+    listed("3 takes")
+    assert [take.info.name for take in survey.takes()] == ["point1", "walk2", "drive3"]
+    assert survey.takes()[2].load().is_labelled
+
+    press("Zone")
+    corners = [(1, 1), (3, 1), (3, 4)]
+    for corner in corners:
+        tap(page, *corner)
+    page.fill("#name", "dock")
+    press("Add zone")
+    page.get_by_text("Added the zone").wait_for()
+    (zone,) = load_config(config).zone
+    assert max(map(math.dist, zone.polygon, corners)) < 0.05
