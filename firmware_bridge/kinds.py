@@ -23,9 +23,12 @@ KINDS = {
     "rssi": "devices.wifi:RSSI_TABLE",
     "magnetic": "logs.tables:MAGNETIC",
     "imu": "logs.tables:IMU",
+    "pressure": "logs.tables:PRESSURE",
     "odometry": "logs.tables:ODOMETRY",
     "truth": "logs.tables:TRUTH",
+    "anchors": "logs.tables:ANCHORS",
 }
+LABEL_KINDS = ("truth", "anchors")
 
 
 def device_of(kind: str) -> Device:

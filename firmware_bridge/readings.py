@@ -123,6 +123,15 @@ class Rssi(Reading):
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
+class Pressure(Reading):
+    """Air pressure. Each barometer has its own offset and the weather moves it, so only changes count."""
+
+    ROWS = ("hpa",)
+
+    hpa: np.ndarray  # (n,)
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
 class Odometry(Reading):
     """The body's pose in a frame of its own, which drifts."""
 
@@ -138,3 +147,21 @@ class Truth(Reading):
     ROWS = ("pose",)
 
     pose: np.ndarray  # (n, 3) x, y, heading; the heading is NaN where unknown
+    floor: np.ndarray | None = None  # (n,) str, if the rows name their floors; "" where one does not
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        floor = None if self.floor is None else self.floor[rows]
+        return replace(self, t=self.t[rows], pose=self.pose[rows], floor=floor)
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self:
+        joined = super(Truth, cls).join(batches)
+        if all(batch.floor is None for batch in batches):
+            return joined
+        floors = [np.full(len(batch), "") if batch.floor is None else batch.floor for batch in batches]
+        return replace(joined, floor=np.concatenate(floors))
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class Anchors(Truth):
+    """The body's pose at a few instants, with the path between them unknown."""

@@ -23,6 +23,7 @@ class Recording:
     truth: Truth | None = None  # labels a moving take
     place: str | None = None  # names where a standing take was
     has_coordinates: bool = True  # False if `point` merely stands for `place`
+    floor: str | None = None  # of the whole take; `truth.floor` wins over it
 
     @property
     def is_labelled(self) -> bool:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.survey import store
-from agent.survey.plans import load_plan
+from agent.survey import header, store
+from agent.survey.plans import load_plans
 from models import bundle_file
 from tests.support.command import wayfix
 
@@ -21,7 +21,7 @@ each_format = pytest.mark.parametrize("folder", STORED, ids=lambda folder: folde
 
 
 def test_the_present_formats_have_their_folder():
-    assert STORED[-1].name == f"format{max(store.FORMAT_VERSION, bundle_file.FORMAT_VERSION)}"
+    assert STORED[-1].name == f"format{max(header.FORMAT_VERSION, bundle_file.FORMAT_VERSION)}"
 
 
 @each_format
@@ -33,7 +33,7 @@ def test_the_survey_opens_whole(folder):
         counts[type(reading).__name__] += len(reading)
     assert counts == {"Csi": 680, "Magnetic": 330, "Inertial": 330, "Images": 24, "Odometry": 60, "Rssi": 8}
     assert len(driven.truth) == 60 and (standing.point, standing.place) == ((3.39, 1.22), "desk")
-    assert survey.frame == "45888d79" and load_plan(survey.folder).walls.any()
+    assert survey.frame == "45888d79" and load_plans(survey.folder)[""].walls.any()
 
 
 @each_format

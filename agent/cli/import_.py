@@ -26,9 +26,10 @@ def import_(
     as_json: bool,
 ) -> None:
     """Turn logs listed in a manifest, or one ROS 2 bag, into a survey."""
+    from agent.survey.header import HEADER
     from agent.survey.importing import import_takes
     from agent.survey.manifest import plan_bag, read_manifest
-    from agent.survey.store import HEADER, extend_survey, new_survey
+    from agent.survey.store import extend_survey, new_survey
     from firmware_bridge.devices.rosbag import is_bag
 
     if add and force:

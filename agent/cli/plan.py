@@ -8,6 +8,7 @@ from agent.cli.options import FILE, force_option
 @click.command(epilog="Example: wayfix plan lab.survey floor.png --metres-per-pixel 0.02")
 @click.argument("survey", type=click.Path(file_okay=False, path_type=Path))
 @click.argument("file", type=FILE)
+@click.option("--floor", metavar="NAME", help="The floor that it shows, if the site has several.")
 @click.option("--metres-per-pixel", type=float, help="A picture's scale. A ROS map.yaml states its own.")
 @click.option(
     "--origin",
@@ -21,6 +22,7 @@ from agent.cli.options import FILE, force_option
 def plan(
     survey: Path,
     file: Path,
+    floor: str | None,
     metres_per_pixel: float | None,
     origin: tuple[float, float] | None,
     yaw: float | None,
@@ -29,22 +31,25 @@ def plan(
 ) -> None:
     """Give a survey its floor plan: a picture, or a ROS map.yaml. A survey that does not exist is begun."""
     from agent.survey.plan_files import read_picture, read_ros_map
-    from agent.survey.plans import PLAN_FILE, save_plan
+    from agent.survey.plans import plan_path, save_plan
     from agent.survey.store import Survey
+    from firmware_bridge.floors import floor_name
 
+    floor = "" if floor is None else floor_name(floor)
     if file.suffix.lower() in (".yaml", ".yml"):
         if (metres_per_pixel, origin, yaw, walls) != (None, None, None, False):
             raise click.UsageError(
                 "A ROS map states its own scale, origin and walls. Leave those options out."
             )
-        floor = read_ros_map(file)
+        drawing = read_ros_map(file)
     elif metres_per_pixel is None:
         raise click.UsageError("A picture needs its scale. Add --metres-per-pixel, or name a ROS map.yaml.")
     else:
-        floor = read_picture(file, metres_per_pixel, (*(origin or (0.0, 0.0)), yaw or 0.0), walls)
+        drawing = read_picture(file, metres_per_pixel, (*(origin or (0.0, 0.0)), yaw or 0.0), walls)
 
     Survey.open_or_begin(survey)
-    if (survey / PLAN_FILE).exists() and not force:
-        raise click.ClickException(f"{survey} has a plan. Pass --force to replace it.")
-    save_plan(floor, survey)
-    click.echo(f"The plan of {survey}: {floor}.")
+    if plan_path(survey, floor).exists() and not force:
+        which = f" of floor {floor}" if floor else ""
+        raise click.ClickException(f"{survey} has a plan{which}. Pass --force to replace it.")
+    floor = save_plan(drawing, survey, floor)
+    click.echo(f"The plan of {f'floor {floor} of ' if floor else ''}{survey}: {drawing}.")

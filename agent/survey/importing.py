@@ -20,7 +20,7 @@ from agent.survey.store import Survey
 from agent.survey.take import TakeInfo
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk
 from firmware_bridge.errors import NothingHeard, UserError
-from firmware_bridge.kinds import device_of
+from firmware_bridge.kinds import LABEL_KINDS, device_of
 from firmware_bridge.readings import Inertial, Reading, Truth
 
 log = logging.getLogger(__name__)
@@ -74,12 +74,13 @@ def import_takes(plans: list[TakePlan], survey: Survey) -> Summary:
 
 def _import_take(plan: TakePlan, survey: Survey, summary: Summary) -> None:
     spans: dict[str, tuple[float, float]] = {}
-    sensors = [file for file in plan.files if file.stream.kind not in ("truth", "odometry")]
+    sensors = [file for file in plan.files if file.stream.kind not in (*LABEL_KINDS, "odometry", "pressure")]
     logs = [_checked_chunks(file, summary, spans, sensors) for file in plan.files]
     chunks: Iterable[tuple[Stream, Chunk]] = heapq.merge(*logs, key=lambda item: item[1].t)
     first = next(iter(chunks))
     first_t = math.floor(first[1].t - MAX_CHUNK_SPAN_S) if first[1].t < 0 else 0
-    with survey.write_take(TakeInfo(plan.visit, plan.name, plan.point, plan.place, first_t=first_t)) as take:
+    info = TakeInfo(plan.visit, plan.name, plan.point, plan.place, first_t=first_t, floor=plan.floor)
+    with survey.write_take(info) as take:
         for stream, chunk in itertools.chain([first], chunks):
             if chunk.t - first[1].t > MAX_TAKE_S:
                 raise _clocks_differ(
@@ -135,6 +136,6 @@ def _checked_chunks(
         sensors.remove(file)
         return
     summary.dropped += decoder.dropped
-    name = "truth" if file.stream.kind == "truth" else str(file.stream)
+    name = "truth" if file.stream.kind in LABEL_KINDS else str(file.stream)
     earlier = spans.get(name, (first, last))
     spans[name] = (min(first, earlier[0]), max(last, earlier[1]))

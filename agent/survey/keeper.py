@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from agent.config import Stream
 from agent.runtime.part import Part, Tick
-from agent.survey.store import HEADER, Survey
+from agent.survey.header import HEADER
+from agent.survey.store import Survey
 from agent.survey.take import TakeInfo, TakeWriter
 from firmware_bridge.device import Chunk, Settings
 from firmware_bridge.errors import UserError

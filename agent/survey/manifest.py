@@ -13,11 +13,12 @@ from agent.config import convert
 from agent.runtime.logs import LogFile, open_log, settings_type
 from firmware_bridge.devices import rosbag
 from firmware_bridge.errors import UserError
-from firmware_bridge.kinds import KINDS, device_of, guess_kind, head_of
+from firmware_bridge.floors import FloorNames
+from firmware_bridge.kinds import KINDS, LABEL_KINDS, device_of, guess_kind, head_of
 from firmware_bridge.logs.csv_table import Row, has_columns, read_rows
 
 DEFAULT_VISIT = "1"
-REQUIRED, OPTIONAL = ("kind", "file"), ("visit", "take", "name", "start", "x", "y", "place")
+REQUIRED, OPTIONAL = ("kind", "file"), ("visit", "take", "name", "start", "x", "y", "place", "floor")
 NAMES = {"visit", "take", "name", "place"}
 MOUNT_COLUMNS = {"mount_x": "x", "mount_y": "y", "yaw": "yaw"}
 
@@ -29,6 +30,7 @@ class TakePlan:
     point: tuple[float, float] | None = None
     place: str | None = None
     files: list[LogFile] = field(default_factory=list)
+    floor: str | None = None
 
 
 def read_manifest(manifest: Path) -> list[TakePlan]:
@@ -38,6 +40,7 @@ def read_manifest(manifest: Path) -> list[TakePlan]:
     rows = list(read_rows(manifest, REQUIRED, (*OPTIONAL, *MOUNT_COLUMNS, *settings)))
     _spell_alike(rows)
     taken_names = {row.text("take") for row in rows}
+    floors = FloorNames()
     for row in rows:
         try:
             kind, path = _kind_and_path(row, manifest.parent)
@@ -47,6 +50,7 @@ def read_manifest(manifest: Path) -> list[TakePlan]:
                 taken_names.add(name)
             plan = plans.setdefault((visit, name), TakePlan(visit, name))
             _label(row, plan)
+            _set_floor(row, plan, floors)
             for file in open_log(kind, _settings(row, kind), path, row.number("start"), row.where):
                 _add(file, plan)
         except UserError as error:
@@ -149,6 +153,18 @@ def _label(row: Row, plan: TakePlan) -> None:
         plan.place = place
 
 
+def _set_floor(row: Row, plan: TakePlan, floors: FloorNames) -> None:
+    if not row.text("floor"):
+        return
+    floor = floors.spell(row.text("floor"))
+    if plan.floor not in (None, floor):
+        raise UserError(
+            f"The take {plan.name!r} is already on floor {plan.floor!r}. Give each floor its own take, "
+            "or a take that changes floors a `floor` column in its truth table."
+        )
+    plan.floor = floor
+
+
 def _add(file: LogFile, plan: TakePlan) -> None:
     for other in plan.files:
         if str(other.stream) != str(file.stream):
@@ -161,7 +177,7 @@ def _add(file: LogFile, plan: TakePlan) -> None:
         if other.stream != file.stream:  # a take keeps one set of settings for each stream
             raise UserError(f"{file.stream} has other settings at {other.where}. Make them the same.")
     plan.files.append(file)
-    if plan.point and any(other.stream.kind == "truth" for other in plan.files):
+    if plan.point and any(other.stream.kind in LABEL_KINDS for other in plan.files):
         raise UserError(
             f"The take {plan.name!r} has both x,y and a truth file. Keep x,y only if it stands still."
         )

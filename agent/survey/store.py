@@ -4,27 +4,19 @@ import fcntl
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import msgspec
-
-from agent.files import staging_area, sync, write_atomically
-from agent.survey.plans import PLAN_FILE
+from agent.files import staging_area, sync
+from agent.survey.header import HEADER, enter_floor, read_header, write_header
+from agent.survey.plans import PLAN_FILE, PLANS
 from agent.survey.take import Take, TakeInfo, TakeWriter, is_blank
 from firmware_bridge.errors import UserError
 
-FORMAT_VERSION = 1
-HEADER = "survey.json"
 KEPT, REMOVED = "takes", "removed"
-
-
-class Header(msgspec.Struct):
-    format: int
-    frame: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,27 +25,14 @@ class Survey:
     frame: str  # names the coordinate frame; whatever is made from the survey keeps it
 
     @classmethod
-    def create(cls, folder: Path, frame: str | None = None) -> Self:
-        header = Header(FORMAT_VERSION, frame or secrets.token_hex(4))
+    def create(cls, folder: Path, frame: str | None = None, floors: Sequence[str] = ()) -> Self:
         (folder / KEPT).mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / HEADER, msgspec.json.encode(header) + b"\n")
-        return cls(folder, header.frame)
+        write_header(folder, frame or secrets.token_hex(4), list(floors))
+        return cls.open(folder)
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        try:
-            header = msgspec.json.decode((folder / HEADER).read_bytes(), type=Header)
-        except (FileNotFoundError, NotADirectoryError):
-            raise UserError(
-                f"{folder} is not a survey. Make one with `wayfix survey` or `wayfix import`."
-            ) from None
-        except msgspec.DecodeError as error:
-            raise UserError(f"{folder / HEADER} is damaged: {error}.") from None
-        if header.format > FORMAT_VERSION:
-            raise UserError(
-                f"{folder} has survey format {header.format}, which is newer than this wayfix. Upgrade it."
-            )
-        return cls(folder, header.frame)
+        return cls(folder, read_header(folder).frame)
 
     @classmethod
     def open_or_begin(cls, folder: Path) -> Self:
@@ -63,6 +42,13 @@ class Survey:
             with new_survey(folder):
                 pass
         return cls.open(folder)
+
+    def floor_names(self) -> list[str]:
+        """Every floor that was ever named, whether or not a take or a plan is still on it."""
+        return read_header(self.folder).floors
+
+    def enter_floor(self, text: str) -> str:
+        return enter_floor(self.folder, text)
 
     def takes(self) -> list[Take]:
         return [Take.open(path) for path in self.take_files() if not is_blank(path)]
@@ -78,7 +64,7 @@ class Survey:
         return self.folder / KEPT / take_file_name(self.next_number(), info)
 
     def write_take(self, info: TakeInfo) -> TakeWriter:
-        return TakeWriter(self.new_take_path(info), info)
+        return TakeWriter(self.new_take_path(info), info, self.enter_floor)
 
 
 def take_number(path: Path) -> int:
@@ -133,7 +119,7 @@ def new_survey(folder: Path, replace: bool = False, frame: str | None = None) ->
 
 def _files_of_others(folder: Path) -> list[Path]:
     """What a user keeps in a survey's folder, such as its logs or its bundle."""
-    ours = (HEADER, PLAN_FILE, KEPT, REMOVED, ".wayfix-partial-*")
+    ours = (HEADER, PLAN_FILE, PLANS, KEPT, REMOVED, ".wayfix-partial-*")
     return sorted(path for path in folder.iterdir() if not any(map(path.match, ours)))
 
 
@@ -142,12 +128,14 @@ def extend_survey(folder: Path) -> Iterator[Survey]:
     """An empty survey whose takes join those at `folder` when the block ends without an error."""
     survey = Survey.open(folder)
     with sole_recorder(folder), staging_area(folder / HEADER) as staging:
-        extension = Survey.create(staging / "new", survey.frame)
+        extension = Survey.create(staging / "new", survey.frame, survey.floor_names())
         yield extension
         takes = extension.takes()
         existing = {str(take) for take in survey.takes()}
         if repeated := [str(take) for take in takes if str(take) in existing]:
             raise UserError(f"{folder} already has the take {repeated[0]}. Give it another visit or name.")
+        for floor in extension.floor_names():
+            survey.enter_floor(floor)
         for take in takes:
             take.path.rename(survey.new_take_path(take.info))
         sync(folder / KEPT)

@@ -5,9 +5,9 @@ import logging
 import os
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Self
@@ -23,7 +23,8 @@ from zstandard import ZstdError
 from agent.config import Stream
 from firmware_bridge.device import Chunk, Decoder
 from firmware_bridge.errors import UserError
-from firmware_bridge.kinds import device_of
+from firmware_bridge.kinds import LABEL_KINDS, device_of
+from firmware_bridge.logs.tables import FLOOR, respell_floors
 from firmware_bridge.readings import Reading, Truth
 from models.recording import Recording
 
@@ -40,13 +41,16 @@ class TakeInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     place: str | None = None  # labels a standing take that has no coordinates
     simulated: bool = False
     first_t: float = 0.0  # MCAP times cannot be negative, so they count from here
+    floor: str | None = None  # labels that name their own floors win over it
 
 
 class TakeWriter(AbstractContextManager):
     """Writes chunks. A sensor's must come in time order to within a second; labels may come later."""
 
-    def __init__(self, path: Path, info: TakeInfo) -> None:
-        self.path = path
+    def __init__(self, path: Path, info: TakeInfo, spell_floor: Callable[[str], str] = str) -> None:
+        if info.floor:
+            info = msgspec.structs.replace(info, floor=spell_floor(info.floor))
+        self.path, self._spell_floor = path, cache(spell_floor)
         self._file = path.open("xb")
         fcntl.flock(self._file, fcntl.LOCK_EX)  # tells an editor that the take is still growing
         self._first_t = info.first_t
@@ -56,6 +60,8 @@ class TakeWriter(AbstractContextManager):
         self._mcap.add_metadata("wayfix", {"take": msgspec.json.encode(info).decode()})
 
     def write(self, stream: Stream, chunk: Chunk) -> None:
+        if stream.kind in LABEL_KINDS:
+            chunk = respell_floors(chunk, self._spell_floor)
         topic = f"/{stream}"
         if topic not in self._channels:
             settings = msgspec.json.encode(msgspec.structs.replace(stream.settings, file=None)).decode()
@@ -69,7 +75,8 @@ class TakeWriter(AbstractContextManager):
     def _table_schema(self, kind: str, chunk: Chunk) -> int:
         """Viewers such as Foxglove offer only the fields that a schema names."""
         columns = {
-            name: {"type": "array", "items": {"type": "number"}} for name in msgspec.json.decode(chunk.data)
+            name: {"type": "array", "items": {"type": "string" if name == FLOOR else "number"}}
+            for name in msgspec.json.decode(chunk.data)
         }
         schema = msgspec.json.encode({"type": "object", "properties": columns})
         return self._mcap.register_schema(f"wayfix.{kind}", "jsonschema", schema)
@@ -135,14 +142,24 @@ class Take:
         for reading in self.readings():
             by_source[reading.source].append(reading)
         readings = [_in_time_order(batches[0].join(batches)) for batches in by_source.values()]
+        truth = next((reading for reading in readings if type(reading) is Truth), None)
         return Recording(
             visit=self.info.visit,
             name=self.info.name,
             readings=[reading for reading in readings if not isinstance(reading, Truth)],
             point=self.info.point,
             place=self.info.place,
-            truth=next((reading for reading in readings if isinstance(reading, Truth)), None),
+            truth=None if truth is None else _with_whole_floors(truth, self.info.floor),
+            floor=self.info.floor,
         )
+
+
+def _with_whole_floors(truth: Truth, takes_floor: str | None) -> Truth:
+    """Every row has a floor, or none has. A row that names none is on the take's, or else between floors."""
+    if truth.floor is None or (truth.floor == "").all():
+        return replace(truth, floor=None)
+    floor = np.where(truth.floor == "", takes_floor or "", truth.floor)
+    return replace(truth, floor=floor)[floor != ""]
 
 
 def is_blank(path: Path) -> bool:

@@ -23,6 +23,7 @@ _FIELD = _units({"ut microtesla": 1, "nt nanotesla": 1e3, "mt millitesla": 1e-3,
 _FIELD |= _units({"g gs gauss": 1e-2, "mg mgauss milligauss": 10})
 _ACCELERATION = _units({"m/s2 m/s/s mps2 ms2": 1, "g": 1 / STANDARD_GRAVITY, "mg": 1e3 / STANDARD_GRAVITY})
 _ROTATION = _units({"rad/s rads radps": 1, "deg/s °/s degs dps": math.degrees(1)})
+_PRESSURE = _units({"hpa mbar mb millibar": 1, "pa pascal": 100, "kpa": 0.1, "bar": 1e-3})
 
 # The columns that hold numbers. Any other holds text.
 UNITS = {
@@ -33,13 +34,16 @@ UNITS = {
     **dict.fromkeys(("ax", "ay", "az"), _ACCELERATION),
     **dict.fromkeys(("gx", "gy", "gz"), _ROTATION),
     "dbm": {"dbm": 1.0},
+    "hpa": _PRESSURE,
 }
 _OTHER_NAMES = {
     "t": ("time", "timestamp"),
     "heading": ("yaw", "theta"),
     "address": ("bssid", "mac"),
     "dbm": ("rssi",),
+    "hpa": ("pressure", "pa", "kpa", "mbar"),
 }
+_OTHER_UNITS = {"pa": "pa", "kpa": "kpa"}  # of the other names that are units themselves
 _NAME_AND_UNIT = re.compile(r"([a-z]+)(?:\s*[\[(](.*)[\])]|(?:\s+in\s+|[\s_/]+)(.+))?")
 
 
@@ -73,7 +77,7 @@ def find_columns(header: list[str], name: str) -> list[Column]:
                 unit = unit_in(match[2] or match[3] or "")
                 # Brackets always hold a unit, but `x_error` is another column.
                 if not match[3] or unit in UNITS.get(name, ()):
-                    found.append(Column(position, unit))
+                    found.append(Column(position, unit or _OTHER_UNITS.get(spelling, "")))
         if found:
             return found
     return []

@@ -1,12 +1,15 @@
-"""The kinds that are plain tables: `magnetic`, `imu`, `odometry` and `truth`.
+"""The kinds that are plain tables: `magnetic`, `imu`, `pressure`, `odometry`, `truth` and `anchors`.
 
 A chunk is a JSON object of columns, such as {"t": [0.1], "x": [2.0], "y": [3.5], "heading": [null]}.
+Only `floor` holds text.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,11 +18,19 @@ from numpy.typing import ArrayLike
 from firmware_bridge.axes import body_from_sensor
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk, Device, Settings
 from firmware_bridge.logs.time_series import INCOMPLETE, MAX_NUMBER, Columns, Series, select
-from firmware_bridge.logs.unit_checks import check_magnetic, check_odometry, check_truth
-from firmware_bridge.readings import Inertial, Magnetic, Odometry, Reading, Truth
+from firmware_bridge.logs.unit_checks import (
+    PRESSURE_RANGE_HPA,
+    check_anchors,
+    check_magnetic,
+    check_odometry,
+    check_pressure,
+    check_truth,
+)
+from firmware_bridge.readings import Anchors, Inertial, Magnetic, Odometry, Pressure, Reading, Truth
 
 FIELD, ACCELERATION, ROTATION = ("mx", "my", "mz"), ("ax", "ay", "az"), ("gx", "gy", "gz")
 POSE = ("x", "y", "heading")
+FLOOR = "floor"
 
 WEAKEST_DBM = -120.0
 # Beyond what any sensor gives. One such value would overflow, or outweigh a whole survey.
@@ -27,11 +38,12 @@ RANGES = {
     "t": (-MAX_NUMBER, MAX_NUMBER),
     **dict.fromkeys(FIELD + ACCELERATION + ROTATION, (-1e4, 1e4)),
     **dict.fromkeys(POSE, (-1e8, 1e8)),
+    "hpa": PRESSURE_RANGE_HPA,
     "address": (0, 2**53),
     "dbm": (WEAKEST_DBM, -0.01),  # the kernel gives 0 for a frame whose strength was not measured
 }
 
-_JSON_COLUMNS = msgspec.json.Decoder(dict[str, list[float | None]])
+_JSON_COLUMNS = msgspec.json.Decoder(dict[str, list[float | str | None]])
 
 
 def table_chunk(**columns: ArrayLike) -> Chunk:
@@ -39,8 +51,20 @@ def table_chunk(**columns: ArrayLike) -> Chunk:
 
     `t` is required. None and NaN stand for an unknown value.
     """
-    lists = {name: np.array(values, float, ndmin=1).tolist() for name, values in columns.items()}
+    lists = {
+        name: np.array(values, str if name == FLOOR else float, ndmin=1).tolist()
+        for name, values in columns.items()
+    }
     return Chunk(lists["t"][-1], msgspec.json.encode(lists))
+
+
+def respell_floors(chunk: Chunk, spell: Callable[[str], str]) -> Chunk:
+    """A table's chunk with each floor that it names passed through `spell`."""
+    lists: dict[str, list[Any]] = msgspec.json.decode(chunk.data)
+    if FLOOR not in lists:
+        return chunk
+    floors = [name and spell(name) for name in lists[FLOOR]]
+    return Chunk(chunk.t, msgspec.json.encode(lists | {FLOOR: floors}))
 
 
 def table_chunks(block: Columns) -> Iterator[Chunk]:
@@ -65,8 +89,11 @@ class TableDecoder:
     def decode(self, chunk: Chunk) -> list[Reading]:
         try:
             lists = _JSON_COLUMNS.decode(chunk.data)
+            floors = lists.pop(FLOOR, None)
             values = np.array(list(lists.values()), float)
             rows = dict(zip(lists, _possible(lists, values), strict=True))
+            if floors is not None:
+                rows[FLOOR] = np.array([name or "" for name in floors], str).reshape(rows["t"].shape)
             complete = np.logical_and.reduce([np.isfinite(rows[name]) for name in self._required])
         except (KeyError, ValueError):  # msgspec's errors are ValueErrors too
             self.dropped["malformed table"] += 1
@@ -120,8 +147,12 @@ def _odometry(settings: Settings, rows: Columns) -> list[Reading]:
     return [Odometry(t=rows["t"], name=settings.name, pose=_stack(rows, POSE))]
 
 
-def _truth(settings: Settings, rows: Columns) -> list[Reading]:
-    return [Truth(t=rows["t"], name=settings.name, pose=_stack(rows, POSE))]
+def _pressure(settings: Settings, rows: Columns) -> list[Reading]:
+    return [Pressure(t=rows["t"], name=settings.name, hpa=rows["hpa"])]
+
+
+def _labels(kind: type[Truth], settings: Settings, rows: Columns) -> list[Reading]:
+    return [kind(t=rows["t"], name=settings.name, pose=_stack(rows, POSE), floor=rows.get(FLOOR))]
 
 
 def _table_device(
@@ -151,4 +182,14 @@ IMU = _table_device(
     "a table of inertial readings", Series(("t", *ACCELERATION, *ROTATION), check_magnetic), _inertial
 )
 ODOMETRY = _table_device("a table of odometry or true poses", Series(("t", *POSE), check_odometry), _odometry)
-TRUTH = _table_device("a table of true positions", Series(("t", "x", "y"), check_truth, ("heading",)), _truth)
+PRESSURE = _table_device("a table of air pressure", Series(("t", "hpa"), check_pressure), _pressure)
+TRUTH = _table_device(
+    "a table of true positions",
+    Series(("t", "x", "y"), check_truth, ("heading", FLOOR)),
+    partial(_labels, Truth),
+)
+ANCHORS = _table_device(
+    "a table of true positions",
+    Series(("t", "x", "y"), check_anchors, ("heading", FLOOR)),
+    partial(_labels, Anchors),
+)

@@ -16,6 +16,8 @@ MAX_MOTION_STEP_S = 1.5  # between the rows of a motion sensor
 SPEED_RANGE_M_S = (0.004, 8.0)
 FIELD_RANGE_UT = (5.0, 200.0)  # the Earth's is 22 to 67
 GRAVITY_RANGE_M_S2 = (3.0, 30.0)
+PRESSURE_RANGE_HPA = (300.0, 1500.0)  # from the highest summit to the deepest mine
+MAX_PRESSURE_STEP_S = 15.0
 MAX_TURN_RAD_S = 10.0
 MAX_WRAPPED_RAD = 2 * math.pi + 0.01
 
@@ -54,6 +56,29 @@ def check_magnetic(table: Table, rows: Columns) -> None:
     names, turn = _unlabelled_length(table, rows, ("gx", "gy", "gz"), 99)
     if turn > MAX_TURN_RAD_S:
         _refuse(table, names, f"reach {turn:.3g}", "deg/s", "rad/s")
+
+
+def check_pressure(table: Table, rows: Columns) -> None:
+    check_time(table, rows, MAX_PRESSURE_STEP_S)
+    low, high = PRESSURE_RANGE_HPA
+    hpa = float(np.median(rows["hpa"]))
+    if low <= hpa <= high:
+        return
+    number = hpa * table.divisor("hpa")
+    for unit, size in {"hPa": 1, "Pa": 100, "kPa": 0.1, "bar": 1e-3}.items():
+        if low <= number / size <= high:
+            raise UserError(
+                f"{table.where}: the pressure is about {number:.6g}, which looks like {unit}. "
+                f"Name the column 'pressure [{unit}]'."
+            )
+    raise UserError(
+        f"{table.where}: {hpa:.6g} hPa is not the air's pressure. Give the barometer's own reading, "
+        "such as 1013.25, not a height or a difference."
+    )
+
+
+def check_anchors(table: Table, rows: Columns) -> None:
+    _check_poses(table, rows, math.inf)
 
 
 def check_odometry(table: Table, rows: Columns) -> None:

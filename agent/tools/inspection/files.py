@@ -11,9 +11,10 @@ from agent.config import convert
 from agent.progress import progress
 from agent.runtime.logs import open_log, settings_type
 from agent.survey.editing import counted
+from agent.survey.header import HEADER
 from agent.survey.manifest import REQUIRED
 from agent.survey.plans import load_plan
-from agent.survey.store import HEADER, Survey
+from agent.survey.store import Survey
 from agent.survey.take import MCAP_MAGIC, Take, is_finished
 from agent.tools.inspection import bundle as bundles
 from agent.tools.inspection.sources import Source, count_contents
