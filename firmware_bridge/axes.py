@@ -8,7 +8,7 @@ from firmware_bridge.readings import Mount
 
 
 def body_from_sensor(vectors: np.ndarray, mount: Mount) -> np.ndarray:
-    """Turns (n, 3) vectors measured by a level sensor whose x axis points along `mount.yaw`."""
+    """Turns (n, 3) vectors by `mount.yaw` about the sensor's z axis. Any tilt stays in them."""
     if not mount.yaw:
         return vectors
     cos, sin = math.cos(mount.yaw), math.sin(mount.yaw)

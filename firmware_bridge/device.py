@@ -88,5 +88,6 @@ class Device:
     warm_up: Callable[[], None] = lambda: None  # loads what the first live reading would wait for
     when_silent: str = ""  # likely causes and cures when it opens but gives no reading
     min_rate_hz: float = 1.0  # fewer readings than this are a fault
+    extras: tuple[type[Reading], ...] = ()  # come with its main readings, and are not counted again
     access: Callable[[Any], Access] = lambda settings: Access()
     encoding: str = ""  # the MCAP message encoding of its chunks, where a standard one fits

@@ -21,6 +21,7 @@ KINDS = {
     "images": "devices.camera:IMAGE_LIST",
     "wifi": "devices.wifi:DEVICE",
     "rssi": "devices.wifi:RSSI_TABLE",
+    "beacons": "devices.beacons:DEVICE",
     "magnetic": "logs.tables:MAGNETIC",
     "imu": "logs.tables:IMU",
     "pressure": "logs.tables:PRESSURE",

@@ -15,6 +15,6 @@ def calibrate(config_file: Path | None, name: str | None) -> None:
     from firmware_bridge.devices.witmotion.iron import fit_iron
 
     settings = choose_magnetometer(load_config(config_file).streams, name)
-    iron = fit_iron(record_turn(settings))
+    iron = fit_iron(*record_turn(settings))
     click.echo("Put this line in the sensor's [[sensor]] table, in place of any earlier one:", err=True)
     click.echo(iron_setting(iron))

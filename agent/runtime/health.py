@@ -8,7 +8,7 @@ import numpy as np
 
 from agent.runtime.strength import describe_signal
 from firmware_bridge.device import Device
-from firmware_bridge.readings import Csi, Images, Inertial, Magnetic, Reading
+from firmware_bridge.readings import Csi, Images, Magnetic, Reading
 
 SILENT_AFTER_S = 2.0
 FIRST_READING_S = 3.0  # after opening: a camera first lets its exposure settle
@@ -57,7 +57,7 @@ class Monitor:
 
     def admit(self, readings: list[Reading], now: float) -> bool:
         """Note what was decoded. Returns False if it is a stuck sensor's, and must not be believed."""
-        if rows := sum(len(reading) for reading in readings if not isinstance(reading, Inertial)):
+        if rows := sum(len(reading) for reading in readings if not isinstance(reading, self._device.extras)):
             self._newest.update((reading.source, (now, reading)) for reading in readings)
             if now - self._heard_t > self.patience_s:
                 self._flowing_t, self._count = now, 0.0

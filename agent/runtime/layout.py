@@ -15,7 +15,7 @@ KINDS_OF = {
     "csi": ("intel5300", "esp32", "nexmon", "feitcsi", "csi", "sigmf", "nr"),
     "magnetic": ("witmotion", "magnetic"),
     "camera": ("camera", "images"),
-    "rssi": ("wifi", "rssi"),
+    "rssi": ("wifi", "beacons", "rssi"),
 }
 # These kinds always give this many subcarriers, and no other hardware does.
 SUBCARRIERS = {"intel5300": 30, "sigmf": 60, "nr": 60}

@@ -4,7 +4,7 @@ import heapq
 import itertools
 import logging
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,8 +18,10 @@ from agent.survey.editing import counted
 from agent.survey.manifest import TakePlan
 from agent.survey.store import Survey
 from agent.survey.take import TakeInfo
+from firmware_bridge.attitude import describe_tilts, tilt_deg
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk
 from firmware_bridge.errors import NothingHeard, UserError
+from firmware_bridge.floors import in_floor_order
 from firmware_bridge.kinds import LABEL_KINDS, device_of
 from firmware_bridge.readings import Inertial, Reading, Truth
 
@@ -34,11 +36,13 @@ class Summary:
     readings: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     bounds: list[float] | None = None  # of the labels: x0, y0, x1, y1
+    floors: list[str] = field(default_factory=list)
+    tilts_deg: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # by sensor and file
 
     def count(self, reading: Reading, kind: str) -> None:
         if isinstance(reading, Truth):
             self.cover(reading.pose[:, :2])
-        elif kind == "imu" or not isinstance(reading, Inertial):  # others are in a magnetometer's records
+        elif not isinstance(reading, device_of(kind).extras):
             self.readings += len(reading)
 
     def cover(self, points: np.ndarray) -> None:
@@ -52,7 +56,11 @@ class Summary:
             "readings": self.readings,
             "dropped": dict(+self.dropped),
             "bounds": self.bounds,
-        }
+        } | {key: value for key, value in (("floors", self.floors), ("attitudes", self.attitudes)) if value}
+
+    @property
+    def attitudes(self) -> dict[str, str]:
+        return {sensor: describe_tilts(tilts) for sensor, tilts in self.tilts_deg.items()}
 
     def __str__(self) -> str:
         labels = (
@@ -62,13 +70,16 @@ class Summary:
         )
         losses = (f"dropped {count}: {reason}" for reason, count in (+self.dropped).most_common())
         totals = [counted(self.takes, "take"), counted(self.readings, "reading"), labels]
-        return "\n".join([", ".join(totals), *losses])
+        floors = [f"floors: {', '.join(self.floors)}"] if self.floors else []
+        attitudes = (f"{sensor} is {attitude}" for sensor, attitude in self.attitudes.items())
+        return "\n".join([", ".join(totals), *floors, *attitudes, *losses])
 
 
 def import_takes(plans: list[TakePlan], survey: Survey) -> Summary:
     summary = Summary()
     for plan in progress(plans, "importing"):
         _import_take(plan, survey, summary)
+    summary.floors = in_floor_order(survey.floor_names())
     return summary
 
 
@@ -86,7 +97,10 @@ def _import_take(plan: TakePlan, survey: Survey, summary: Summary) -> None:
                 raise _clocks_differ(
                     plan, f"{first[0]} starts at {first[1].t:g} s, and {stream} reaches {chunk.t:g} s"
                 )
-            take.write(stream, chunk)
+            try:
+                take.write(stream, chunk)
+            except UserError as error:  # about a floor that its labels name
+                raise UserError(f"{plan.files[0].where}: take {plan.name!r}: {error}") from None
     if "truth" in spans:
         labelled = spans.pop("truth")
         for name, span in spans.items():
@@ -119,11 +133,15 @@ def _checked_chunks(
     """
     decoder = device_of(file.stream.kind).decoder(file.stream.settings)
     first, last = math.inf, -math.inf
+    acceleration_sum, accelerations = np.zeros(3), 0
     try:
         for chunk in file.read(summary.dropped):
             for reading in filter(len, decoder.decode(chunk)):
                 summary.count(reading, file.stream.kind)
                 first, last = min(first, reading.t[0]), max(last, reading.t[-1])
+                if isinstance(reading, Inertial):
+                    acceleration_sum += reading.acceleration.sum(axis=0)
+                    accelerations += len(reading)
             yield file.stream, chunk
         if first > last:
             reasons = ", ".join(f"{count} {reason}" for reason, count in decoder.dropped.items())
@@ -136,6 +154,8 @@ def _checked_chunks(
         sensors.remove(file)
         return
     summary.dropped += decoder.dropped
+    if accelerations:
+        summary.tilts_deg[str(file.stream)].append(tilt_deg(acceleration_sum / accelerations))
     name = "truth" if file.stream.kind in LABEL_KINDS else str(file.stream)
     earlier = spans.get(name, (first, last))
     spans[name] = (min(first, earlier[0]), max(last, earlier[1]))

@@ -26,8 +26,9 @@ from agent.runtime.mqtt.topics import device_topic
 from agent.runtime.state import SYSTEM_STATE, state_dir
 from agent.updates.receiver import trusted_keys
 from agent.updates.swap import active_bundle
+from firmware_bridge.attitude import describe_tilts, tilt_deg
 from firmware_bridge.errors import UserError
-from firmware_bridge.readings import Reading
+from firmware_bridge.readings import Inertial, Reading
 from models.bundle import Bundle
 
 MEASURE_S = 4.0  # long enough to find a sensor slow or stuck
@@ -157,10 +158,17 @@ def _sensors(streams: list[Stream]) -> Generator[Finding, None, list[Reading]]:
     healths, readings = _listen(feeds)
     for feed in feeds:
         yield from _judge(str(feed.stream), healths[feed])
-    return readings
+        if motion := [reading for reading in readings[feed] if isinstance(reading, Inertial)]:
+            tilt = tilt_deg(Inertial.join(motion).acceleration.mean(axis=0))
+            yield Finding(
+                "note" if math.isnan(tilt) else "ok",
+                f"{feed.stream}'s mount",
+                f"It is {describe_tilts([tilt])}.",
+            )
+    return [reading for kept in readings.values() for reading in kept]
 
 
-def _listen(feeds: list[Feed]) -> tuple[dict[Feed, SensorHealth], list[Reading]]:
+def _listen(feeds: list[Feed]) -> tuple[dict[Feed, SensorHealth], dict[Feed, deque[Reading]]]:
     healths: dict[Feed, SensorHealth] = {}
     heard_t: dict[Feed, float] = {}
     readings: dict[Feed, deque[Reading]] = {feed: deque(maxlen=KEPT_READINGS) for feed in feeds}
@@ -188,7 +196,7 @@ def _listen(feeds: list[Feed]) -> tuple[dict[Feed, SensorHealth], list[Reading]]
             feed.stop()
         for feed in feeds:
             feed.join(4 * READ_TIMEOUT_S)
-    return healths, [reading for kept in readings.values() for reading in kept]
+    return healths, readings
 
 
 def _judge(name: str, health: SensorHealth) -> Iterator[Finding]:

@@ -13,14 +13,15 @@ import numpy as np
 from tqdm import tqdm
 
 from agent.config import Stream
+from firmware_bridge.attitude import LEVEL_DEG, tilt_deg
 from firmware_bridge.device import Chunk
 from firmware_bridge.devices.witmotion.decoder import WitMotionDecoder
-from firmware_bridge.devices.witmotion.iron import Iron
+from firmware_bridge.devices.witmotion.iron import Z_UP, Iron, Vector
 from firmware_bridge.devices.witmotion.live import WitMotion
 from firmware_bridge.devices.witmotion.log import read_log
 from firmware_bridge.devices.witmotion.settings import WitMotionSettings
 from firmware_bridge.errors import UserError
-from firmware_bridge.readings import AT_ORIGIN, Inertial, Magnetic
+from firmware_bridge.readings import AT_ORIGIN, Inertial, Magnetic, Reading
 
 log = logging.getLogger(__name__)
 
@@ -38,30 +39,45 @@ def choose_magnetometer(streams: list[Stream], name: str | None) -> WitMotionSet
     return chosen[0]
 
 
-def record_turn(settings: WitMotionSettings) -> np.ndarray:
-    """The uncorrected (n, 3) field in the sensor's axes, until the gyroscope sees a full turn, or Ctrl-C."""
+def record_turn(settings: WitMotionSettings) -> tuple[np.ndarray, Vector]:
+    """The uncorrected (n, 3) field in the sensor's axes, and which way is up along them."""
     decoder = WitMotionDecoder(msgspec.structs.replace(settings, iron=Iron(), mount=AT_ORIGIN))
-    fields = [np.empty((0, 3))]
     if settings.file:  # all of it: a log's rate may be a guess, and with it the angle
         chunks = read_log(settings, Path(settings.file), None, Counter())
-        fields += [r.field_ut for chunk in chunks for r in decoder.decode(chunk) if isinstance(r, Magnetic)]
-        return np.concatenate(fields)
+        readings = [reading for chunk in chunks for reading in decoder.decode(chunk)]
+    else:
+        with closing(WitMotion(settings)) as sensor:
+            readings = _one_turn(reading for chunk in _listen(sensor) for reading in decoder.decode(chunk))
+    fields = [reading.field_ut for reading in readings if isinstance(reading, Magnetic)]
+    return np.concatenate([np.empty((0, 3)), *fields]), _up([r for r in readings if isinstance(r, Inertial)])
 
-    turned_rad, last_t = 0.0, math.nan
-    with closing(WitMotion(settings)) as sensor, suppress(KeyboardInterrupt):
-        log.info("Turn the robot slowly on the spot, through one full circle.")
-        with tqdm(total=TURN_DEGREES, bar_format="turned {n}° {bar}", leave=False, disable=None) as bar:
-            for reading in (reading for chunk in _listen(sensor) for reading in decoder.decode(chunk)):
-                if isinstance(reading, Magnetic):
-                    fields.append(reading.field_ut)
-                elif isinstance(reading, Inertial):
-                    turned_rad += np.nansum(reading.rotation[:, 2] * np.diff(reading.t, prepend=last_t))
-                    last_t = reading.t[-1]
-                    degrees = round(abs(math.degrees(turned_rad)))
-                    if degrees >= TURN_DEGREES:
-                        break
-                    bar.update(degrees - bar.n)
-    return np.concatenate(fields)
+
+def _one_turn(readings: Iterator[Reading]) -> list[Reading]:
+    """Until the gyroscope has seen a full turn, about whichever axis, or Ctrl-C."""
+    heard, turned_rad, last_t = [], np.zeros(3), math.nan
+    log.info("Turn the robot slowly on the spot, through one full circle.")
+    with (
+        suppress(KeyboardInterrupt),
+        tqdm(total=TURN_DEGREES, bar_format="turned {n}° {bar}", leave=False, disable=None) as bar,
+    ):
+        for reading in readings:
+            heard.append(reading)
+            if isinstance(reading, Inertial):
+                turned_rad += np.nan_to_num(np.diff(reading.t, prepend=last_t)) @ reading.rotation
+                last_t = reading.t[-1]
+                degrees = round(math.degrees(math.hypot(*turned_rad)))
+                if degrees >= TURN_DEGREES:
+                    break
+                bar.update(degrees - bar.n)
+    return heard
+
+
+def _up(motion: list[Inertial]) -> Vector:
+    mean = Inertial.join(motion).acceleration.mean(axis=0) if motion else np.zeros(3)
+    if not tilt_deg(mean) >= LEVEL_DEG:  # level, or unknown
+        return Z_UP
+    x, y, z = (mean / np.linalg.norm(mean)).round(3).tolist()
+    return x, y, z
 
 
 def _listen(sensor: WitMotion) -> Iterator[Chunk]:
@@ -72,4 +88,5 @@ def _listen(sensor: WitMotion) -> Iterator[Chunk]:
 
 
 def iron_setting(iron: Iron) -> str:
-    return f"iron = {{ offset_ut = {list(iron.offset_ut)}, matrix = {[list(row) for row in iron.matrix]} }}"
+    matrix, up = [list(row) for row in iron.matrix], f", up = {list(iron.up)}" * (iron.up != Z_UP)
+    return f"iron = {{ offset_ut = {list(iron.offset_ut)}, matrix = {matrix}{up} }}"

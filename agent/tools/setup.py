@@ -30,6 +30,7 @@ SENSOR_HINTS: dict[str, tuple[str, object]] = {
 }
 KIND_NOTES = {
     "witmotion": "Once it is mounted, run `wayfix calibrate` to take out the robot's own iron.",
+    "beacons": "Only iBeacon, Eddystone and AltBeacon count, unless you set any_device = true.",
     "camera": "The names front, left, back and right say which way a camera looks.",
 }
 

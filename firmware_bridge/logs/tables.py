@@ -156,7 +156,10 @@ def _labels(kind: type[Truth], settings: Settings, rows: Columns) -> list[Readin
 
 
 def _table_device(
-    title: str, series: Series, readings: Callable[[Settings, Columns], list[Reading]]
+    title: str,
+    series: Series,
+    readings: Callable[[Settings, Columns], list[Reading]],
+    extras: tuple[type[Reading], ...] = (),
 ) -> Device:
     def read_log(
         settings: Settings, file: Path, start: float | None, dropped: Counter[str]
@@ -171,12 +174,16 @@ def _table_device(
         read_log=read_log,
         recognises=series.recognises,
         when_silent=f"Nothing sends rows of {', '.join(series.required)}, or the file has ended.",
+        extras=extras,
         encoding="json",
     )
 
 
 MAGNETIC = _table_device(
-    "a table of the magnetic field", Series(("t", *FIELD), check_magnetic, ACCELERATION + ROTATION), _magnetic
+    "a table of the magnetic field",
+    Series(("t", *FIELD), check_magnetic, ACCELERATION + ROTATION),
+    _magnetic,
+    extras=(Inertial,),
 )
 IMU = _table_device(
     "a table of inertial readings", Series(("t", *ACCELERATION, *ROTATION), check_magnetic), _inertial

@@ -98,7 +98,7 @@ def _check_poses(table: Table, rows: Columns, max_step_s: float) -> None:
     if "heading" in rows and not table.columns["heading"].unit:
         largest = float(np.abs(np.nan_to_num(rows["heading"])).max())
         # Radians that were never wrapped grow large too, but they turn as the path does.
-        if largest > MAX_WRAPPED_RAD and _follows_path(rows, 1) <= _follows_path(rows, math.radians(1)):
+        if largest > MAX_WRAPPED_RAD and follows_path(rows, 1) <= follows_path(rows, math.radians(1)):
             _refuse(table, ["heading"], f"reaches {largest:.4g}", "deg", "rad")
 
 
@@ -109,7 +109,7 @@ def _speed(rows: Columns) -> float:
     return float(np.median(moving)) if len(moving) >= MIN_STEPS_TO_JUDGE else math.nan
 
 
-def _follows_path(rows: Columns, radians_per_unit: float) -> float:
+def follows_path(rows: Columns, radians_per_unit: float) -> float:
     """From 0 to 1, how steady the angle is between the heading and the line of travel."""
     steps = np.diff(rows["x"] + 1j * rows["y"])
     # Doubling the angle makes reversing agree with driving forwards.

@@ -375,7 +375,7 @@ def guess() -> Target:
     return test_one, tables + [_packet_seeds(kind)[0] for kind in PACKETS]
 
 
-# The kind `nr` shares its receiver and decoder with `sigmf`, and `wifi` its decoder with `rssi`.
+# The kind `nr` shares its receiver and decoder with `sigmf`, and `wifi` and `beacons` theirs with `rssi`.
 TARGETS: dict[str, Callable[[], Target]] = {
     **{kind: partial(packets, kind) for kind in PACKETS},
     **{f"{kind}_kernels": partial(kernels, kind) for kind in PACKETS},

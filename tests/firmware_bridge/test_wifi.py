@@ -1,8 +1,8 @@
+# ruff: noqa: F811
+
 import errno
-import shutil
 import socket
 import struct
-import subprocess
 import threading
 import time
 from collections import Counter
@@ -10,9 +10,9 @@ from contextlib import closing, suppress
 
 import numpy as np
 import pytest
-from jeepney import HeaderFields, MessageType, message_bus, new_error, new_method_return
-from jeepney.io.blocking import open_dbus_connection
+from jeepney import HeaderFields, new_error, new_method_return
 
+from firmware_bridge import suspend
 from firmware_bridge.device import Settings
 from firmware_bridge.devices.wifi import DEVICE, RSSI_TABLE, interfaces, live, nl80211
 from firmware_bridge.devices.wifi.live import Sightings
@@ -22,6 +22,7 @@ from firmware_bridge.devices.wifi.settings import WifiSettings
 from firmware_bridge.devices.wifi.table import address_number
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Rssi
+from tests.support.dbus import bus, bus_address, serving  # noqa: F401
 
 NETWORK_NAME = b"Next door"
 DEVICE_PATH = "/org/freedesktop/NetworkManager/Devices/3"
@@ -77,17 +78,6 @@ class FakeKernel:
         )
 
 
-@pytest.fixture(autouse=True)
-def bus_address(tmp_path_factory, monkeypatch):
-    """No test may reach the machine's own bus."""
-    address = f"unix:path={tmp_path_factory.mktemp('bus')}/s"
-    monkeypatch.setenv("DBUS_SYSTEM_BUS_ADDRESS", address)
-    yield address
-    for thread in threading.enumerate():
-        if thread.name == "wifi scan":
-            thread.join()
-
-
 @pytest.fixture
 def kernel(tmp_path, monkeypatch):
     for folder in ("wlan0/phy80211", "eth0"):
@@ -101,35 +91,12 @@ def kernel(tmp_path, monkeypatch):
     return fake
 
 
-@pytest.fixture
-def bus(bus_address, tmp_path):
-    if not shutil.which("dbus-daemon"):
-        pytest.skip("needs dbus-daemon")
-    rules = '<allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/>'
-    config = tmp_path / "bus.conf"
-    config.write_text(
-        f'<busconfig><listen>{bus_address}</listen><policy context="default">{rules}</policy></busconfig>'
-    )
-    command = ["dbus-daemon", f"--config-file={config}", "--print-address", "--nofork"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as daemon:
-        assert daemon.stdout.readline()
-        yield bus_address
-        daemon.terminate()
-
-
 class FakeNetworkManager:
-    def __init__(self, connection):
-        self.connection, self.scans, self.refusal, self.running = connection, 0, None, True
+    def __init__(self):
+        self.scans, self.refusal = 0, None
         self.on_scan = lambda: None
 
-    def serve(self):
-        while self.running:
-            with suppress(TimeoutError):
-                call = self.connection.receive(timeout=0.05)
-                if call.header.message_type is MessageType.method_call:
-                    self.connection.send(self._answer(call))
-
-    def _answer(self, call):
+    def answer(self, call):
         fields = call.header.fields
         asked = (
             fields[HeaderFields.path],
@@ -148,14 +115,8 @@ class FakeNetworkManager:
 
 @pytest.fixture
 def manager(bus):
-    with open_dbus_connection(bus) as connection:
-        connection.send_and_get_reply(message_bus.RequestName(SERVICE))
-        fake = FakeNetworkManager(connection)
-        thread = threading.Thread(target=fake.serve)
-        thread.start()
+    with serving(bus, SERVICE, FakeNetworkManager()) as fake:
         yield fake
-        fake.running = False
-        thread.join()
 
 
 def decode(device, chunks):
@@ -186,6 +147,22 @@ def test_another_programs_scan_spares_ours(kernel, manager):
         assert scanner.read(0)
         assert scanner.read(0.3) is None
     assert manager.scans == 0
+
+
+def test_after_a_suspend_it_asks_until_a_scan_comes(kernel, manager, monkeypatch):
+    kernel.cache = [(1, -50, time.monotonic() - 1)]
+    with closing(DEVICE.connect(WifiSettings())) as scanner:
+        assert scanner.read(0)
+        manager.refusal = "Device.NotAllowed"  # the adapter is still waking
+        asleep_s = suspend._slept_since_boot_s() + 600
+        monkeypatch.setattr(suspend, "_slept_since_boot_s", lambda: asleep_s)
+        assert scanner.read(0.2) is None  # what it heard before is of another place
+        manager.on_scan = lambda: setattr(kernel, "cache", [(2, -70, time.monotonic())])
+        manager.refusal = None
+        assert decode(DEVICE, [scanner.read(5)]).address.tolist() == [2]
+        scanner.read(0.2)
+        scans = manager.scans
+        assert scanner.read(0.2) is None and manager.scans == scans
 
 
 def test_without_network_manager_it_warns_and_listens(kernel, caplog):

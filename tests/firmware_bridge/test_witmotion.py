@@ -16,7 +16,7 @@ from firmware_bridge.devices.witmotion.iron import Iron, fit_iron
 from firmware_bridge.devices.witmotion.protocol import Family, Framer
 from firmware_bridge.devices.witmotion.settings import WitMotionSettings
 from firmware_bridge.errors import UserError
-from firmware_bridge.readings import Inertial, Magnetic, Mount
+from firmware_bridge.readings import Inertial, Magnetic, Mount, Pressure
 from tests.support.fake_witmotion import GPS, FakeWitMotion
 
 EXAMPLE = bytes.fromhex("55 54 B0 04 A0 F6 C0 12 00 00 C5")  # 1200, −2400, 4800
@@ -53,6 +53,20 @@ def test_the_real_capture(data, log, caplog):
     assert np.linalg.norm(inertial.acceleration[0]) == pytest.approx(9.8, abs=0.05)
     assert DEVICE.recognises(capture)
     assert "has no clock" in caplog.text
+
+
+def pressure_in(chunks):
+    decoder = DEVICE.decoder(WitMotionSettings())
+    return Pressure.join([r for chunk in chunks for r in decoder.decode(chunk) if isinstance(r, Pressure)])
+
+
+def test_pressure_comes_at_the_fields_instants_from_a_live_sensor():
+    with FakeWitMotion(115200) as fake:
+        fake.hpa = 1013.27
+        chunks = listen(fake, 20)
+    pressure, (magnetic, _) = pressure_in(chunks), decode(chunks)
+    assert set(pressure.hpa) == {1013.27} and set(pressure.t) <= set(magnetic.t)
+    assert len(pressure) >= len(magnetic) - 1
 
 
 def test_scale_then_iron_then_mount():
@@ -162,7 +176,7 @@ def quick(monkeypatch):
 def test_a_sensor_is_found_and_set_to_100_hz_without_saving(baud):
     with FakeWitMotion(baud) as fake:
         magnetic, inertial = decode(listen(fake, 20))
-    assert (fake.baud, fake.rate_hz, fake.content) == (max(baud, 115200), 100, 0b10111)
+    assert (fake.baud, fake.rate_hz, fake.content) == (max(baud, 115200), 100, 0b1010111)
     assert 0 not in fake.written
     np.testing.assert_allclose(magnetic.field_ut, [np.array([1200, -2400, 4800]) * 0.013] * len(magnetic))
     assert len(inertial) >= len(magnetic) - 1 >= 19

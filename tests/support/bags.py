@@ -52,6 +52,10 @@ def imu(t, acceleration, rotation):
     return new("Imu", header(t, "imu_link"), turn(), exact, *vectors)
 
 
+def pressure(t, pascals):
+    return new("FluidPressure", header(t, "imu_link"), pascals, 0.0)
+
+
 def image(t, encoding, pixels, padding=0, frame="camera"):
     rows = np.pad(pixels.reshape(len(pixels), -1).view(np.uint8), ((0, 0), (0, padding)))
     return new("Image", header(t, frame), *pixels.shape[:2], encoding, 0, rows.shape[1], rows.ravel())

@@ -10,7 +10,7 @@ import threading
 import time
 import tty
 
-from firmware_bridge.devices.witmotion.encode import ble_frame, clock_frame, standard_frame
+from firmware_bridge.devices.witmotion.encode import ble_frame, clock_frame, pressure_frame, standard_frame
 
 BAUDS = dict(enumerate([4800, 9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600], 1))
 RATES = {3: 1, 4: 2, 5: 5, 6: 10, 7: 20, 8: 50, 9: 100, 11: 200}
@@ -21,6 +21,7 @@ class FakeWitMotion:
     def __init__(self, baud=9600, ble=False, magnetometer=3, obeys=(2, 3, 4), has_field=True, turn_rad_s=0.0):
         self.baud, self.ble, self.magnetometer, self.obeys = baud, ble, magnetometer, obeys
         self.has_field, self.turn_rad_s = has_field, turn_rad_s
+        self.hpa = 0  # as one without a barometer sends
         self.rate_hz, self.content, self.written = 10, 0x9E, []
         self._unlocked, self._t = False, 0.0
         self._master, self._slave = os.openpty()
@@ -67,6 +68,7 @@ class FakeWitMotion:
             2: standard_frame(0x52, 0, 0, rotation),
             3: standard_frame(0x53),
             4: standard_frame(0x54, *self._field()) if self.has_field else b"",
+            6: pressure_frame(self.hpa),
             7: GPS,
         }
         return b"".join(frame for bit, frame in frames.items() if self.content >> bit & 1)
@@ -90,9 +92,10 @@ class FakeWitMotion:
     def _run(self):
         while not self._stop.is_set():
             burst = self._burst()
-            self._send(burst[:7])  # in mid-frame
+            cut = -7 if self.hpa else 7  # in mid-frame
+            self._send(burst[:cut])
             time.sleep(0.002)
-            self._send(burst[7:])
+            self._send(burst[cut:])
             self._t += 1 / self.rate_hz
             due = time.monotonic() + 1 / self.rate_hz - 0.002
             while (left := due - time.monotonic()) > 0:

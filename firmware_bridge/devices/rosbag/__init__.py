@@ -13,11 +13,12 @@ NONE = "none"  # in place of a topic: leave that input out
 class BagSettings(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     """A topic that is not named is the bag's only one of its type."""
 
-    name: str = ""  # of the magnetometer and the IMU
+    name: str = ""  # of the magnetometer, the IMU and the barometer
     odometry_topic: str = ""
     pose_topic: str = ""  # "/tf" follows the body through the transforms
     magnetic_topic: str = ""
     imu_topic: str = ""
+    pressure_topic: str = ""
     image_topics: str = ""  # TOPIC or NAME=TOPIC, with spaces between
     rate_hz: Annotated[float, msgspec.Meta(ge=0.5, le=15)] = 2.0  # of each camera
     field_unit: Literal["T", "uT", "gauss"] = "T"  # ROS asks for tesla, and not every driver obeys

@@ -28,7 +28,7 @@ from firmware_bridge.devices.rosbag.frames import (
     vector,
 )
 from firmware_bridge.devices.rosbag.pictures import pixels
-from firmware_bridge.devices.rosbag.topics import HOW, choose_topics, first_message
+from firmware_bridge.devices.rosbag.topics import HOW, air_hpa, choose_topics, first_message
 from firmware_bridge.errors import UserError
 from firmware_bridge.logs.table_cells import UNITS
 from firmware_bridge.logs.tables import ACCELERATION, FIELD, POSE, ROTATION, table_chunks
@@ -38,7 +38,13 @@ from firmware_bridge.readings import Mount
 
 log = logging.getLogger(__name__)
 
-COLUMNS = {"truth": POSE, "odometry": POSE, "magnetic": FIELD, "imu": ACCELERATION + ROTATION}
+COLUMNS = {
+    "truth": POSE,
+    "odometry": POSE,
+    "magnetic": FIELD,
+    "imu": ACCELERATION + ROTATION,
+    "pressure": ("hpa",),
+}
 ROWS_TO_JUDGE_UNIT = 200
 NOT_MEASURED = -1  # as the first entry of a covariance
 
@@ -86,6 +92,8 @@ class Bag:
     def _table_settings(self, kind: str, topic: str) -> Settings:
         if kind in ("truth", "odometry"):
             return Settings()
+        if kind == "pressure":
+            return Settings(name=self.settings.name)
         if (pose := self._body_from_sensor(topic)) is None:
             log.info(
                 "%s is not tied to %s in /tf_static: taking its axes as the body's.",
@@ -105,6 +113,8 @@ class Bag:
         if not len(rows):
             frames = f"{self.settings.body_frame} to {self.settings.map_frame}"
             cure = f" Nothing ties {frames}: set body_frame and map_frame." if topic == TF else ""
+            if kind == "pressure":
+                cure = " None gives the air's pressure in pascals: choose another pressure_topic, or none."
             raise UserError(f"{topic} holds no usable message.{cure}")
         if kind == "magnetic":
             self._check_field(topic, np.linalg.norm(rows[:, 1:], axis=1))
@@ -133,6 +143,11 @@ class Bag:
                 dropped["no angular velocity"] += 1
             elif kind == "imu":
                 yield t, *turn @ vector(message.linear_acceleration), *turn @ vector(message.angular_velocity)
+            elif kind == "pressure":
+                if hpa := air_hpa(message.fluid_pressure):
+                    yield t, hpa
+                else:
+                    dropped["impossible pressure"] += 1
             else:
                 pose = getattr(message.pose, "pose", message.pose)  # with or without a covariance
                 yield t, *planar(matrix(pose.position, pose.orientation))

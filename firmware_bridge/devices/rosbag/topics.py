@@ -11,6 +11,7 @@ from firmware_bridge.devices.rosbag.bag import measurements, topic_types
 from firmware_bridge.devices.rosbag.frames import TF, poses_from_tf
 from firmware_bridge.devices.rosbag.pictures import is_depth
 from firmware_bridge.errors import UserError
+from firmware_bridge.logs.unit_checks import PRESSURE_RANGE_HPA
 
 POSES = ("PoseStamped", "PoseWithCovarianceStamped")
 IMAGES = ("Image", "CompressedImage")
@@ -30,6 +31,12 @@ def first_message(path: Path, topic: str) -> tuple[float, Any]:
     raise UserError(f"No message on {topic} can be read. Choose another topic, or {NONE}.")
 
 
+def air_hpa(fluid_pressure: float) -> float | None:
+    """None if it cannot be the air's. ROS asks for pascals, and some drivers give hectopascals."""
+    low, high = PRESSURE_RANGE_HPA
+    return next((hpa for hpa in (fluid_pressure / 100, fluid_pressure) if low <= hpa <= high), None)
+
+
 def choose_topics(path: Path, settings: BagSettings) -> Topics:
     types = topic_types(path)
 
@@ -46,11 +53,14 @@ def choose_topics(path: Path, settings: BagSettings) -> Topics:
         poses += tf
     pose = _choose("pose_topic", settings, poses, of(*POSES, "Odometry") + tf)
     wheels = [topic for topic in of("Odometry") if topic not in (pose, *on_map)]
+    # FluidPressure also serves for tyres and pipes, and one barometer is enough.
+    air = [t for t in of("FluidPressure") if air_hpa(first_message(path, t)[1].fluid_pressure)][:1]
     tables = {
         "truth": pose,
         "odometry": _choose("odometry_topic", settings, wheels, of("Odometry")),
         "magnetic": _choose("magnetic_topic", settings, of("MagneticField"), of("MagneticField")),
         "imu": _choose("imu_topic", settings, of("Imu"), of("Imu")),
+        "pressure": _choose("pressure_topic", settings, air, of("FluidPressure")),
     }
     chosen = Topics({kind: t for kind, t in tables.items() if t}, _cameras(path, settings, of(*IMAGES)))
     if not chosen.tables and not chosen.cameras:

@@ -17,12 +17,15 @@ from firmware_bridge.devices.wifi.nl80211 import AccessPoint, ScanCache
 from firmware_bridge.devices.wifi.settings import WifiSettings
 from firmware_bridge.errors import UserError
 from firmware_bridge.logs.tables import table_chunks
+from firmware_bridge.suspend import SuspendWatch
 
 log = logging.getLogger(__name__)
 
 POLL_S = 1.0
 MAX_AGE_S = 5.0  # the kernel keeps an entry for 30 s, in which a laptop can cross the building
 SAME_SCAN_S = 4.0  # an access point heard again this soon adds nothing
+# For this long after a suspend the adapter may not be ready, so a scan is asked for at each poll.
+WAKING_S = 15.0
 
 
 class Sightings:
@@ -63,6 +66,7 @@ class Scanner:
         self._chunks: deque[Chunk] = deque()
         self._poll_at = time.monotonic()
         self._asked_at = -math.inf
+        self._suspend, self._woke_at = SuspendWatch(), -math.inf
         self._warning = ""
 
     def read(self, timeout_s: float) -> Chunk | None:
@@ -79,6 +83,8 @@ class Scanner:
         self._cache.close()
 
     def _poll(self) -> None:
+        if self._suspend.slept_s():  # it may have been carried anywhere
+            self._sightings, self._woke_at = Sightings(self._scan_interval_s), time.monotonic()
         with self._explained():
             cache = self._cache.access_points()
         now = time.monotonic()
@@ -87,10 +93,13 @@ class Scanner:
             raise UserError(
                 f"The driver of {self._interface} gives no signal strength in dBm. Use another adapter."
             )
+        # A driver's ages may leave out the time asleep.
+        cache = [entry for entry in cache if now - entry.age_s > self._woke_at - POLL_S]
         if rows := self._sightings.new_in(cache, now):
             t, address, dbm = np.array(rows, float).T
             self._chunks.extend(table_chunks({"t": t, "address": address, "dbm": dbm}))
-        if now - max(self._asked_at, self._sightings.scanned_at) >= self._scan_interval_s:
+        is_waking = now - self._woke_at < WAKING_S and self._sightings.scanned_at < self._woke_at
+        if is_waking or now - max(self._asked_at, self._sightings.scanned_at) >= self._scan_interval_s:
             self._asked_at = now
             threading.Thread(target=self._ask_for_scan, name="wifi scan", daemon=True).start()
 

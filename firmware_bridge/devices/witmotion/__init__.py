@@ -8,6 +8,7 @@ from firmware_bridge.devices.witmotion.live import WitMotion
 from firmware_bridge.devices.witmotion.log import read_log
 from firmware_bridge.devices.witmotion.protocol import family_of
 from firmware_bridge.devices.witmotion.settings import WitMotionSettings
+from firmware_bridge.readings import Inertial, Pressure
 
 DEVICE = Device(
     title="a WitMotion log",
@@ -19,5 +20,6 @@ DEVICE = Device(
     discover=discover,
     when_silent="The field reads zero or is saturated. Move the sensor away from magnets and motors.",
     min_rate_hz=0.9,
+    extras=(Inertial, Pressure),
     access=lambda settings: ACCESS,
 )

@@ -16,9 +16,11 @@ from firmware_bridge.devices.witmotion.records import (
     field_counts,
     group_records,
     motion_counts,
+    pressure_pa,
 )
 from firmware_bridge.devices.witmotion.settings import WitMotionSettings
-from firmware_bridge.readings import Inertial, Magnetic, Reading
+from firmware_bridge.logs.unit_checks import PRESSURE_RANGE_HPA
+from firmware_bridge.readings import Inertial, Magnetic, Pressure, Reading
 
 SATURATED_COUNTS = 32767
 
@@ -54,6 +56,10 @@ class WitMotionDecoder:
             readings.append(
                 Inertial(t=t, name=name, mount=mount, acceleration=acceleration, rotation=rotation)
             )
+
+        t, pascals = _gather(times, records, self._valid_pressure)
+        if len(t):
+            readings.append(Pressure(t=t, name=name, hpa=pascals[:, 0] / 100))
         return readings
 
     def _date(self, records: list[Record], newest_t: float) -> np.ndarray:
@@ -71,6 +77,13 @@ class WitMotionDecoder:
             self.dropped["zero or saturated field"] += 1
             return None
         return counts
+
+    def _valid_pressure(self, record: Record) -> tuple[int, ...] | None:
+        pascals = pressure_pa(record)
+        if pascals and not PRESSURE_RANGE_HPA[0] <= pascals[0] / 100 <= PRESSURE_RANGE_HPA[1]:
+            self.dropped["impossible pressure"] += 1
+            return None
+        return pascals
 
     def _ut_per_count(self, first_frame: bytes) -> float:
         stated = protocol.UT_PER_COUNT.get(protocol.magnetometer_in(first_frame) or 0)

@@ -51,6 +51,11 @@ def clock_frame(t: float) -> bytes:
     return standard_frame(Frame.CLOCK, 0, hour << 8, second << 8 | minute, millisecond)
 
 
+def pressure_frame(hpa: float) -> bytes:
+    """It follows the field in a record. Its height is left at zero."""
+    return standard_frame(Frame.PRESSURE, *struct.unpack("<2h", struct.pack("<i", round(100 * hpa))))
+
+
 def _frame(kind: int, words: tuple[int, ...], count: int) -> bytes:
     return struct.pack(f"<BB{count}h", SYNC, kind, *words, *[0] * (count - len(words)))
 

@@ -12,7 +12,7 @@ from firmware_bridge.devices.witmotion import protocol
 from firmware_bridge.devices.witmotion.protocol import Family, Frame, Register, command
 from firmware_bridge.errors import UserError
 
-FAST_BAUD = 115200  # carries four frames at 200 Hz, while the factory's 9600 cannot carry one at 100 Hz
+FAST_BAUD = 115200  # carries five frames at 200 Hz, while the factory's 9600 cannot carry one at 100 Hz
 USUAL_BAUDS = (FAST_BAUD, 9600, 921600)
 LISTEN_S = 0.35  # three bursts at the factory's 10 Hz
 SLOW_LISTEN_S = 1.2
@@ -21,6 +21,7 @@ ATTEMPTS = 3
 CONTENT = sum(
     1 << kind - Frame.CLOCK for kind in (Frame.CLOCK, Frame.ACCELERATION, Frame.ROTATION, Frame.FIELD)
 )
+WITH_PRESSURE = CONTENT | 1 << Frame.PRESSURE - Frame.CLOCK
 
 
 class Link:
@@ -64,8 +65,8 @@ class Link:
             self._set(Register.BAUD, protocol.BAUD_CODES[FAST_BAUD])
             self.find(None)
         frames_per_s = self.serial.port.baudrate / 10 / family
-        if family is Family.STANDARD:
-            self._set(Register.CONTENT, CONTENT)
+        if family is Family.STANDARD:  # pressure must not cost the field any of its rate
+            self._set(Register.CONTENT, WITH_PRESSURE if self.serial.port.baudrate >= FAST_BAUD else CONTENT)
         # A sensor that kept its slow line gets the best rate that fits.
         limit_hz = min(rate_hz, frames_per_s / CONTENT.bit_count())
         self._set(Register.RATE, max(code for hz, code in protocol.RATE_CODES.items() if hz <= limit_hz))

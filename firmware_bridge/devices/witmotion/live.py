@@ -33,6 +33,7 @@ class WitMotion:
         self.can_wait = self._family is Family.STANDARD  # the other must be polled
         self._framer = Framer(self._family, self.dropped)
         self._unfinished: list[bytes] = []
+        self._last_frame = Frame.FIELD  # of a whole record
         self._beat_at = self._frame_at = self._field_at = time.monotonic()
 
     def read(self, timeout_s: float) -> Chunk | None:
@@ -61,7 +62,11 @@ class WitMotion:
         self._frame_at = arrived.t
         records = list(group_records(self._unfinished + frames))
         self._unfinished = []
-        if records and self._family is Family.STANDARD and Frame.FIELD not in records[-1]:
+        if any(Frame.PRESSURE in record for record in records):
+            self._last_frame = Frame.PRESSURE
+            # The first may come after its record has gone, and would pass for an instant of its own.
+            records = [record for record in records if len(record) > 1 or Frame.PRESSURE not in record]
+        if records and self._family is Family.STANDARD and self._last_frame not in records[-1]:
             self._unfinished = list(records.pop().values())
         if any(Frame.FIELD in record for record in records):
             self._field_at = arrived.t

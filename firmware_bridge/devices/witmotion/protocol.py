@@ -25,6 +25,7 @@ class Frame(IntEnum):
     ACCELERATION = 0x51
     ROTATION = 0x52
     FIELD = 0x54
+    PRESSURE = 0x56  # pascals and a height, 32 bits each
     REGISTERS = 0x5F  # four registers, without their address
     BLE_MOTION = 0x61  # acceleration, rotation, angles
     BLE_REGISTERS = 0x71  # an address and eight registers

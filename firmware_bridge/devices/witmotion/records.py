@@ -11,7 +11,7 @@ DAY_MS = 86_400_000
 MAX_CLOCK_STEP_MS = 600_000  # a longer step is the clock being set, not a pause
 
 _SLOTS: dict[int, int] = {
-    kind: kind for kind in (Frame.CLOCK, Frame.ACCELERATION, Frame.ROTATION, Frame.FIELD)
+    kind: kind for kind in (Frame.CLOCK, Frame.ACCELERATION, Frame.ROTATION, Frame.FIELD, Frame.PRESSURE)
 }
 _SLOTS[Frame.BLE_MOTION] = Frame.ACCELERATION
 _POLLED_FIELD = bytes([Frame.BLE_REGISTERS, Register.FIELD])
@@ -23,7 +23,7 @@ def group_records(frames: Iterable[bytes]) -> Iterator[Record]:
     last_slot = 0
     for frame in frames:
         slot = _SLOTS.get(frame[1]) or (Frame.FIELD if frame.startswith(_POLLED_FIELD, 1) else None)
-        if slot is None:
+        if slot is None or (slot == Frame.PRESSURE and not any(frame[2:6])):  # zero: it has no barometer
             continue
         if slot <= last_slot:
             yield record
@@ -54,6 +54,11 @@ def _time_of_day_ms(record: Record) -> int:
 def field_counts(record: Record) -> tuple[int, ...] | None:
     frame = record.get(Frame.FIELD)
     return struct.unpack_from("<3h", frame, 2 if frame[1] == Frame.FIELD else 4) if frame else None
+
+
+def pressure_pa(record: Record) -> tuple[int, ...] | None:
+    frame = record.get(Frame.PRESSURE)
+    return struct.unpack_from("<i", frame, 2) if frame else None
 
 
 def motion_counts(record: Record) -> tuple[int, ...] | None:

@@ -131,7 +131,9 @@ def test_files_that_the_service_could_not_read_are_named(tmp_path, monkeypatch):
 
 
 def test_a_process_that_the_watchdog_aborts_shows_where_it_hung():
-    script = "from agent.service.journal import *\nlog_as_a_service()\ndef stuck(): os.abort()\nstuck()"
+    script = (
+        "from agent.runtime.systemd.journal import *\nlog_as_a_service()\ndef stuck(): os.abort()\nstuck()"
+    )
     result = subprocess.run(["prlimit", "--core=0", sys.executable, "-c", script], capture_output=True)
     assert b"in stuck" in result.stderr
 

@@ -76,7 +76,9 @@ def test_each_kind_is_stored_from_its_start_with_its_labels(logs, kind, holds, c
     recording = take.load()
     (reading,) = recording.of(holds)
     assert (len(reading), reading.t[0]) == (count, pytest.approx(100))
-    assert summary.as_json() == {"takes": 1, "readings": count, "dropped": {}, "bounds": [0, 1, 0.95, 1]}
+    facts = summary.as_json()
+    assert ("attitudes" in facts) == (kind in ("witmotion", "imu"))
+    assert facts.items() >= {"takes": 1, "readings": count, "dropped": {}, "bounds": [0, 1, 0.95, 1]}.items()
     assert len(recording.truth) == 20
 
 

@@ -10,7 +10,7 @@ from agent.survey.manifest import plan_bag, read_manifest
 from agent.survey.store import Survey, new_survey
 from agent.tools.inspection.files import inspect_path
 from firmware_bridge.errors import UserError
-from firmware_bridge.readings import Images, Inertial, Magnetic, Mount, Odometry
+from firmware_bridge.readings import Images, Inertial, Magnetic, Mount, Odometry, Pressure
 from tests.support import bags
 from tests.support.bags import EPOCH_S, LOGGED_LATE_S, turn, write_bag
 from tests.support.command import wayfix
@@ -49,6 +49,7 @@ def test_a_robots_bag_needs_no_option(tmp_path, storage, whole_folder):
     summary = json.loads(
         wayfix("import", source, "-o", tmp_path / "survey", "--visit", "mon", "--json").stdout
     )
+    assert summary.pop("attitudes") == {"imu": "level"}
     assert summary == {"takes": 1, "readings": 68, "dropped": {}, "bounds": [5, 0, 5, 1.9]}
     take = Survey.open(tmp_path / "survey").takes()[0].load()
     assert take.visit == "mon"
@@ -64,6 +65,14 @@ def test_a_robots_bag_needs_no_option(tmp_path, storage, whole_folder):
     }
     assert all(np.abs(camera.rgb - RED[0, 0].astype(int)).max() <= 3 for camera in cameras.values())
     assert len(inspect_path(source, None, {}).sources) == 6
+
+
+@pytest.mark.parametrize("published", [97620.0, 976.2])
+def test_the_airs_pressure_is_told_from_a_tyres(tmp_path, published):
+    topics = {"/a_tyre": lambda t: bags.pressure(t, 3e5), "/baro": lambda t: bags.pressure(t, published)}
+    assert imported(tmp_path, ROBOT | topics).of(Pressure)[0].hpa == pytest.approx([976.2] * 20)
+    with pytest.raises(UserError, match="air's pressure in pascals"):
+        load(tmp_path, [plan_bag(tmp_path / "bag", None, {"pressure_topic": "/a_tyre"})])
 
 
 def test_static_transforms_turn_the_sensors_into_the_body_frame(tmp_path):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from scipy.spatial.transform import Rotation
 
 from agent.cli import main
 from agent.config import load_config
@@ -27,6 +28,18 @@ def test_one_turn_gives_a_line_that_the_configuration_accepts(config):
     iron = load_config(config).streams[0].settings.iron
     np.testing.assert_allclose(iron.offset_ut, [200 * 0.013, -2400 * 0.013], atol=0.05)
     np.testing.assert_allclose(iron.matrix, np.eye(2), atol=0.01)
+
+
+@pytest.mark.parametrize("roll_and_pitch", [(25, 12), (90, 0), (0, -90), (180, 0)])
+def test_iron_is_taken_out_however_the_sensor_lies(config, roll_and_pitch):
+    t, to_sensor = np.arange(700) / 100, Rotation.from_euler("xy", roll_and_pitch, degrees=True).inv().apply
+    earth = np.column_stack([20 * np.cos(t), 20 * np.sin(t), 0 * t - 40])
+    field, up = to_sensor(earth + np.array([9, -14, 0])), to_sensor(np.tile([0, 0, 9.8], (len(t), 1)))
+    config.with_name("turn.bin").write_bytes(encode_records(t, field, up, up / 9.8))
+    table = '[[sensor]]\nkind = "witmotion"\nfile = "turn.bin"\n'
+    config.write_text(f'site = "lab"\ndevice = "robot"\n{table}{calibrate(config, table).stdout}')
+    iron = load_config(config).streams[0].settings.iron
+    np.testing.assert_allclose(iron.correct(field), to_sensor(earth), atol=0.1)
 
 
 def test_half_a_turn_in_a_log_is_refused(config):

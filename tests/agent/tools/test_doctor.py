@@ -24,6 +24,7 @@ def test_a_sound_set_up_passes(small_site, broker, tmp_path):
     assert {
         f"ok    {name}" for name in ("broker", "state", "bundle", "intel5300", "witmotion")
     } <= found.keys()
+    assert "It is level." in found["ok    witmotion's mount"]
     assert float(found["ok    intel5300"].split()[2]) == pytest.approx(100, rel=0.3)
 
 
