@@ -8,12 +8,13 @@ import tomllib
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 
 from firmware_bridge.device import Settings
 from firmware_bridge.errors import UserError
+from firmware_bridge.floors import floor_name
 from firmware_bridge.kinds import device_of
 
 T = TypeVar("T")
@@ -29,6 +30,22 @@ Name = Annotated[str, msgspec.Meta(min_length=1, max_length=100)]
 Prefix = Annotated[str, msgspec.Meta(pattern=r"^[\w.-]+(/[\w.-]+)*\Z", max_length=100)]  # of topics
 Metres = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
+# People write floor 2 as a number. `spell_floor` makes text of it as it is read.
+if TYPE_CHECKING:
+    Floor = str
+else:
+    Floor = str | int
+
+MAX_RADIUS_M = 15.0
+
+
+def spell_floor(struct: Any) -> None:
+    """For the `__post_init__` of a struct that has a `floor`."""
+    try:
+        floor = None if struct.floor in (None, "") else floor_name(str(struct.floor))
+    except UserError as error:
+        raise ValueError(str(error).rstrip(".")) from None
+    msgspec.structs.force_setattr(struct, "floor", floor)
 
 
 class Section(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
@@ -75,10 +92,12 @@ class Vda5050(Section, kw_only=True, frozen=True):
     manufacturer: Name = "wayfix"
     serial_number: Name | None = None  # None: the device
     map_id: Name | None = None  # None: the site
+    map_ids: dict[Name, Name] = {}  # by floor
 
 
 class Ros2(Section, kw_only=True, frozen=True):
     frame_id: Name = "map"
+    frame_ids: dict[Name, Name] = {}  # by floor
 
 
 class HomeAssistant(Section, kw_only=True, frozen=True):
@@ -88,8 +107,10 @@ class HomeAssistant(Section, kw_only=True, frozen=True):
 class Zone(Section, kw_only=True, frozen=True):
     name: Name
     polygon: Annotated[list[tuple[Metres, Metres]], msgspec.Meta(min_length=3, max_length=1000)]
+    floor: Floor | None = None  # None: every floor
 
     def __post_init__(self) -> None:
+        spell_floor(self)
         edges = zip(self.polygon, self.polygon[1:] + self.polygon[:1], strict=True)
         if abs(sum(x0 * y1 - x1 * y0 for (x0, y0), (x1, y1) in edges)) < 1e-6:
             raise ValueError(f"the zone {self.name!r} has no area. List its corners in order, round its edge")
@@ -116,6 +137,7 @@ class Config(Section, kw_only=True, frozen=True):
     bundle: str | None = None  # None: the installed one
     state_dir: str | None = None  # None: as `agent.runtime.state.state_dir` finds it
     rate_hz: Annotated[float, msgspec.Meta(ge=0.1, le=50)] = 10.0
+    max_radius_m: Annotated[float, msgspec.Meta(gt=0, le=MAX_RADIUS_M)] = MAX_RADIUS_M  # of a `tracking` fix
     keep_takes_mb: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 0  # of recent takes, for `adapt`
     simulated: bool = False  # marks every take and fix
     mqtt: Mqtt = Mqtt()

@@ -25,7 +25,7 @@ def locate(bundle: Path, survey: Path, format_: str, name: str | None, no_tracke
     from agent.estimator.replay import LayoutCheck
     from agent.progress import progress
     from agent.survey.store import Survey
-    from agent.tools.fix_files import FORMATS
+    from agent.tools.fix_files import fix_lines
     from models.bundle_file import load_bundle
 
     everything = Survey.open(survey).takes()
@@ -38,8 +38,10 @@ def locate(bundle: Path, survey: Path, format_: str, name: str | None, no_tracke
             f"A TUM file holds one take, and these are {len(takes)}. Choose one, as in --take {takes[0]}"
         )
     model, check = load_bundle(bundle), LayoutCheck()
-    header, line_of = FORMATS[format_]
-    sys.stdout.buffer.write(header.encode())
-    for take in progress(takes, "locating"):
-        for fix in check.replay(Engine(model, track=not no_tracker), take.readings(), str(take)):
-            sys.stdout.buffer.write(line_of(fix, take.info).encode())
+    fixes = (
+        (fix, take.info)
+        for take in progress(takes, "locating")
+        for fix in check.replay(Engine(model, track=not no_tracker), take.readings(), str(take))
+    )
+    for line in fix_lines(format_, fixes, has_floors=bool(getattr(model.card, "floor_names", []))):
+        sys.stdout.buffer.write(line.encode())

@@ -22,6 +22,7 @@ def recording_options(command: Callable[..., None]) -> Callable[..., None]:
         config_option,
         click.option("--visit", help="The occasion that the take belongs to. Default: today's date."),
         click.option("--name", help="The take's name. Default: its mode and number."),
+        click.option("--floor", metavar="NAME", help="The floor that it is on, if the site has several."),
         click.option(
             "--wait",
             "wait_s",
@@ -132,17 +133,36 @@ def list_takes(folder: Path, removed: bool, as_json: bool) -> None:
 @click.argument("number", metavar="TAKE", type=int)
 @at_option
 @place_option
+@click.option("--floor", metavar="NAME", help="Move the take to this floor.")
 @click.option("--visit", help="Move the take to this visit.")
 @click.option("--name", help="Rename the take.")
 @click.pass_obj
 def relabel(folder: Path, number: int, **changes: Any) -> None:
-    """Change a take's point, place, visit or name."""
+    """Change a take's point, place, floor, visit or name."""
     from agent.survey import editing
     from agent.survey.store import Survey
 
     if all(change is None for change in changes.values()):
-        raise click.UsageError("Say what to change: --at, --place, --visit or --name.")
+        raise click.UsageError("Say what to change: --at, --place, --floor, --visit or --name.")
     click.echo(editing.relabel(Survey.open(folder), number, **changes))
+
+
+# A floor may be called -1, which is no option.
+@survey.command(
+    "set-floor",
+    epilog="Example: wayfix survey lab.survey set-floor F1",
+    context_settings={"ignore_unknown_options": True},
+)
+@click.argument("floor", metavar="NAME")
+@click.pass_obj
+def set_floor(folder: Path, floor: str) -> None:
+    """Put every labelled take that has no floor on this one."""
+    from agent.survey import editing
+    from agent.survey.store import Survey
+
+    if floor.startswith("--"):
+        raise click.UsageError("Give the floor's name alone, as in `set-floor F1`.")
+    click.echo(editing.set_floor(Survey.open(folder), floor))
 
 
 @survey.command(epilog="Example: wayfix survey lab.survey remove 7 8")

@@ -2,25 +2,28 @@
 
 import logging
 import math
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 import msgspec
 
 from agent.files import staging_area, sync
+from agent.progress import progress
+from agent.survey.plans import load_plans, plan_path, save_plan
+from agent.survey.route import Point, Route
 from agent.survey.store import KEPT, REMOVED, Survey, exclusively, take_file_name, take_number
 from agent.survey.take import Take, TakeInfo, TakeWriter, is_blank, is_finished
 from firmware_bridge.errors import UserError
-from firmware_bridge.logs.tables import TRUTH
+from firmware_bridge.floors import in_floor_order
+from firmware_bridge.kinds import LABEL_KINDS
+from firmware_bridge.logs.tables import FLOOR, TRUTH
 from firmware_bridge.readings import Truth
 
 log = logging.getLogger(__name__)
 
 MAX_NAME_LENGTH = 100
 MAX_COORDINATE_M = 1e6
-ROUTE_STEP_M = 0.1
-
-Point = tuple[float, float]
 
 
 class Entry(msgspec.Struct, kw_only=True):
@@ -32,6 +35,8 @@ class Entry(msgspec.Struct, kw_only=True):
     point: Point | None = None
     place: str | None = None
     route: list[Point] = []  # of a moving take, thinned
+    floor: str | None = None
+    route_floors: list[str | None] = []  # of each point of the route
     seconds: float = 0.0
     sensors: list[str] = []
     simulated: bool = False
@@ -39,15 +44,18 @@ class Entry(msgspec.Struct, kw_only=True):
 
     @property
     def label(self) -> str:
-        return describe_route(self.route) if self.route else describe_label(self.point, self.place)
+        where = Route(self.route, self.route_floors) if self.route else describe_label(self.point, self.place)
+        return f"{where}{describe_floors(self.route_floors or [self.floor])}"
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def describe_route(route: list[Point]) -> str:
-    return f"{sum(map(math.dist, route, route[1:])):.1f} m of route"
+def describe_floors(floors: Iterable[str | None]) -> str:
+    """To follow a label; empty without a floor."""
+    names = in_floor_order(set(filter(None, floors)))
+    return f" on floor{'s' * (len(names) > 1)} {', '.join(names)}" if names else ""
 
 
 def describe_label(point: Point | None, place: str | None) -> str:
@@ -69,7 +77,7 @@ def checked_point(point: Point) -> Point:
 
 def entry_of(path: Path) -> Entry:
     """A damaged take is listed too, so that it can be removed."""
-    number, streams, route = take_number(path), set[str](), list[Point]()
+    number, streams, route = take_number(path), set[str](), Route()
     first_t, last_t = math.inf, -math.inf
     try:
         if is_blank(path):
@@ -79,8 +87,9 @@ def entry_of(path: Path) -> Entry:
             if stream.kind == "truth":
                 for truth in TRUTH.decoder(stream.settings).decode(chunk):
                     assert isinstance(truth, Truth)
-                    for x, y in truth.pose[:, :2].round(3).tolist():
-                        extend_route(route, (x, y))
+                    floors = [""] * len(truth) if truth.floor is None else truth.floor.tolist()
+                    for (x, y), floor in zip(truth.pose[:, :2].tolist(), floors, strict=True):
+                        route.extend((x, y), floor or take.info.floor)
             else:
                 streams.add(str(stream))
                 first_t, last_t = min(first_t, chunk.t), max(last_t, chunk.t)
@@ -93,7 +102,9 @@ def entry_of(path: Path) -> Entry:
         name=info.name,
         point=info.point,
         place=info.place,
-        route=route,
+        route=route.points,
+        floor=info.floor,
+        route_floors=route.floors,
         seconds=round(max(last_t - first_t, 0.0), 1),
         sensors=sorted(streams),
         simulated=info.simulated,
@@ -108,11 +119,6 @@ def table(entries: list[Entry]) -> str:
         rows.append((str(entry.number), *(cell if cell.isprintable() else repr(cell) for cell in cells)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def extend_route(route: list[Point], point: Point) -> None:
-    if not route or math.dist(route[-1], point) >= ROUTE_STEP_M:
-        route.append(point)
 
 
 def infos(survey: Survey) -> dict[Path, TakeInfo]:
@@ -139,13 +145,18 @@ def relabel(
     place: str | None = None,
     name: str | None = None,
     visit: str | None = None,
+    floor: str | None = None,
 ) -> str:
-    """Change what is given, and say what it was before. An empty `place` clears it."""
+    """Change what is given, and say what it was before. An empty `place` or `floor` clears it."""
     path = _find(survey, KEPT, number)
     with _at_rest(path):
         take = Take.open(path)
         if (point or place) and any(stream.kind == "truth" for stream, _ in take.chunks()):
             raise UserError(f"Take {number} is a route, and has no one point. Remove it and record it again.")
+        if floor and any(_floors_in_labels(take)):
+            raise UserError(
+                f"Take {number}'s route names its own floors. Correct its truth table, or record it again."
+            )
         old = take.info
         new = msgspec.structs.replace(
             old,
@@ -153,12 +164,43 @@ def relabel(
             place=old.place if place is None else checked_name(place, "place") if place else None,
             name=old.name if name is None else checked_name(name, "take"),
             visit=old.visit if visit is None else checked_name(visit, "visit"),
+            floor=old.floor if floor is None else survey.enter_floor(floor) if floor else None,
         )
         refuse_repeated_name(survey, new, apart_from=path)
         _rewrite(survey, take, new)
         _move(path, path.with_name(take_file_name(number, new)))
-    was, now = (f"{info.visit}/{info.name}, {describe_label(info.point, info.place)}" for info in (old, new))
+    was, now = (
+        f"{info.visit}/{info.name}, {describe_label(info.point, info.place)}{describe_floors([info.floor])}"
+        for info in (old, new)
+    )
     return f"Take {number} is now {now}. It was {was}."
+
+
+def set_floor(survey: Survey, floor: str) -> str:
+    """Put the labelled takes that have no floor on this one, as when a survey grows to a second floor."""
+    floor = survey.enter_floor(floor)
+    takes = [take for take in survey.takes() if _lacks_a_floor(take)]
+    for take in progress(takes, "relabelling"):
+        with _at_rest(take.path):
+            _rewrite(survey, take, msgspec.structs.replace(take.info, floor=floor))
+    said = f"Put {counted(len(takes), 'take')} on floor {floor}"
+    if takes and plan_path(survey.folder).exists() and not plan_path(survey.folder, floor).exists():
+        save_plan(load_plans(survey.folder)[""], survey.folder, floor)
+        plan_path(survey.folder).unlink()
+        return f"{said}, with the plan."
+    return f"{said}."
+
+
+def _lacks_a_floor(take: Take) -> bool:
+    if take.info.floor or take.info.point or take.info.place:
+        return not take.info.floor
+    return _floors_in_labels(take) == {""}
+
+
+def _floors_in_labels(take: Take) -> set[str]:
+    """With "" for the rows that name none."""
+    labels = (chunk for stream, chunk in take.chunks() if stream.kind in LABEL_KINDS)
+    return {floor for chunk in labels for floor in msgspec.json.decode(chunk.data).get(FLOOR, [""])}
 
 
 def remove(survey: Survey, numbers: list[int]) -> None:

@@ -3,6 +3,8 @@
 import csv
 import io
 import math
+import re
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -19,7 +21,7 @@ def json_line(fix: Fix, take: TakeInfo) -> str:
     return msgspec.json.encode(msgspec.to_builtins(fix) | labels).decode() + "\n"
 
 
-def csv_line(fix: Fix, take: TakeInfo) -> str:
+def csv_line(fix: Fix, take: TakeInfo, has_floors: bool = False) -> str:
     cells = [take.visit, take.name, *(getattr(fix, column) for column in CSV_FIX_COLUMNS)]
     cells += [
         fix.place or "",
@@ -28,9 +30,13 @@ def csv_line(fix: Fix, take: TakeInfo) -> str:
         fix.frame,
         int(take.simulated or fix.simulated is True),
     ]
+    cells = list(map(_never_a_formula, cells))
+    if has_floors:  # floor -1 is a number to a spreadsheet, and must keep its name
+        floor = fix.floor or ""
+        cells.append(floor if re.fullmatch(r"[+-][0-9]+", floor) else _never_a_formula(floor))
     line = io.StringIO()
     # Text is always quoted, or a spreadsheet that splits at semicolons would start a cell inside a name.
-    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_never_a_formula, cells))
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(cells)
     return line.getvalue()
 
 
@@ -46,9 +52,18 @@ def tum_line(fix: Fix, take: TakeInfo) -> str:
     return f"{fix.t:.6f} {fix.x} {fix.y} 0 0 0 {math.sin(half_turn):.6f} {math.cos(half_turn):.6f}\n"
 
 
-# format -> its header, and what writes each line
-FORMATS = {
-    "jsonl": ("", json_line),
-    "csv": (",".join(CSV_COLUMNS) + "\r\n", csv_line),
-    "tum": ("# t x y z qx qy qz qw\n", tum_line),
-}
+def fix_lines(format_: str, fixes: Iterable[tuple[Fix, TakeInfo]], has_floors: bool) -> Iterator[str]:
+    """A file in the format jsonl, csv or tum."""
+    if format_ == "csv":
+        yield ",".join([*CSV_COLUMNS, *["floor"] * has_floors]) + "\r\n"
+        yield from (csv_line(fix, take, has_floors) for fix, take in fixes)
+    elif format_ == "tum":
+        yield "# t x y z qx qy qz qw\n"
+        floor = None
+        for fix, take in fixes:
+            if fix.floor and fix.floor != floor:  # it has no column for one, and a floor's height is unknown
+                floor = fix.floor
+                yield f"# floor {floor}\n"
+            yield tum_line(fix, take)
+    else:
+        yield from (json_line(fix, take) for fix, take in fixes)

@@ -60,6 +60,8 @@ def ask_sensors(config: Config, patience_s: float) -> Fix:
 
 def in_words(fix: Fix) -> str:
     parts = [f"{fix.place} ({fix.place_probability:.0%})"] if fix.place else []
+    if fix.floor:
+        parts.append(f"floor {fix.floor}")
     if fix.x is not None:
         parts.append(f"x {fix.x:.2f} m, y {fix.y:.2f} m, within {fix.radius95:.2f} m ({fix.state})")
     return ", ".join([*(parts or ["unknown"]), *["simulated"] * bool(fix.simulated)])

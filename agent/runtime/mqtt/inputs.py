@@ -10,13 +10,15 @@ from paho.mqtt.client import MQTTMessage
 from agent.config import Config
 from agent.runtime.clock import monotonic_from_unix
 from agent.runtime.mqtt.connection import Connection
-from agent.runtime.mqtt.messages import Hint, Odometry, Pose
+from agent.runtime.mqtt.messages import Hint, Input, Odometry, Pose
+from agent.runtime.mqtt.odometry_checks import ClockOffset, HeadingUnit
 from agent.runtime.mqtt.payloads import decoded
 from agent.runtime.mqtt.topics import device_topic
 
-SCHEMAS: dict[str, type[Pose]] = {"odometry": Odometry, "pose": Pose, "hint": Hint}
+SCHEMAS: dict[str, type[Input]] = {"odometry": Odometry, "pose": Pose, "hint": Hint}
 MAX_BYTES = 4096
 MAX_AGE_S, MAX_LEAD_S = 5.0, 1.0
+MAX_ODOMETRY_OFFSET_S = 6.5  # either way; within it, the offset of its clock is measured
 MAX_WAITING = 1000
 # Between two reports, a body may travel this far, plus what this speed allows.
 MAX_STEP_M, MAX_SPEED = 1.0, 20.0
@@ -25,12 +27,23 @@ MAX_STEP_M, MAX_SPEED = 1.0, 20.0
 class Inputs:
     def __init__(self, config: Config, connection: Connection, leaves: tuple[str, ...]) -> None:
         self.dropped: Counter[str] = Counter()
-        self._waiting: deque[tuple[float, Pose]] = deque(maxlen=MAX_WAITING)
-        self._last: dict[type[Pose], tuple[float, Pose]] = {}
+        self._waiting: deque[tuple[float, Input]] = deque(maxlen=MAX_WAITING)
+        self._last: dict[type[Input], tuple[float, Input]] = {}
+        self._clock, self._heading_unit = ClockOffset(), HeadingUnit()
         for leaf in leaves:
             connection.subscribe(device_topic(config.site, config.device, leaf), partial(self._receive, leaf))
 
-    def take(self) -> list[tuple[float, Pose]]:
+    @property
+    def clock_offset_s(self) -> float:
+        """By how much odometry's stamps are behind our clock. `take` has corrected a large offset already."""
+        return self._clock.seconds
+
+    @property
+    def problems(self) -> list[str]:
+        """With odometry, as sentences for the status."""
+        return [problem for problem in (self._clock.problem, self._heading_unit.problem) if problem]
+
+    def take(self) -> list[tuple[float, Input]]:
         """Each message that has arrived, with its time on the monotonic clock."""
         return [self._waiting.popleft() for _ in range(len(self._waiting))]
 
@@ -38,25 +51,37 @@ class Inputs:
         if fault := self._queue(SCHEMAS[leaf], message):
             self.dropped[f"{leaf}: {fault}"] += 1
 
-    def _queue(self, schema: type[Pose], message: MQTTMessage) -> str | None:
+    def _queue(self, schema: type[Input], message: MQTTMessage) -> str | None:
         now = time.monotonic()
         if len(message.payload) > MAX_BYTES:
             return "too large"
         if (pose := decoded(message.payload, schema)) is None:
             return "malformed"
         t = now if pose.t is None else monotonic_from_unix(pose.t)
-        if now - t > MAX_AGE_S or (message.retain and pose.t is None):
+        max_age_s, max_lead_s = (
+            (MAX_ODOMETRY_OFFSET_S,) * 2 if schema is Odometry else (MAX_AGE_S, MAX_LEAD_S)
+        )
+        if now - t > max_age_s or (message.retain and pose.t is None):
             return "stale"
-        if t - now > MAX_LEAD_S:
+        if t - now > max_lead_s:
             return "from the future"
+        if isinstance(pose, Odometry):
+            if not message.retain:  # which may have waited any time
+                self._clock.measure(t, now)
+            t = now if pose.t is None else self._clock.corrected(t, now)
+            self._heading_unit.hear(t, pose)
+        else:
+            t = min(t, now)
         if schema is not Hint and self._has_jumped(t, pose):
             return "a jump"
         is_full = len(self._waiting) == MAX_WAITING
-        self._waiting.append((min(t, now), pose))  # which pushes the oldest out
+        self._waiting.append((t, pose))  # which pushes the oldest out
         return "too many" if is_full else None
 
-    def _has_jumped(self, t: float, pose: Pose) -> bool:
+    def _has_jumped(self, t: float, pose: Input) -> bool:
         """Since the last report, dropped or not: so a source that was reset loses one message only."""
         last_t, last = self._last.get(type(pose), (t, pose))
         self._last[type(pose)] = t, pose
+        if isinstance(pose, Pose) and isinstance(last, Pose) and pose.floor != last.floor:
+            return False  # floors need not line up
         return math.hypot(pose.x - last.x, pose.y - last.y) > MAX_STEP_M + MAX_SPEED * abs(t - last_t)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from agent.config import Metres
+from agent.config import Floor, Metres, spell_floor
 from agent.estimator.drift import Drift
 from agent.estimator.fix import State
 from agent.runtime.health import SensorHealth
@@ -12,8 +12,8 @@ from agent.runtime.health import SensorHealth
 Radians = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 
 
-class Pose(msgspec.Struct, kw_only=True):
-    """On `pose`, in the site's frame."""
+class Input(msgspec.Struct, kw_only=True):
+    """What every message from the robot holds."""
 
     t: float | None = None  # Unix seconds; None: the time of arrival
     x: Metres
@@ -21,7 +21,16 @@ class Pose(msgspec.Struct, kw_only=True):
     heading: Radians | None = None
 
 
-class Odometry(Pose, kw_only=True):
+class Pose(Input, kw_only=True):
+    """On `pose`, in the site's frame."""
+
+    floor: Floor | None = None
+
+    def __post_init__(self) -> None:
+        spell_floor(self)
+
+
+class Odometry(Input, kw_only=True):
     """On `odometry`, in its own frame."""
 
     heading: Radians
@@ -77,12 +86,14 @@ class Summary(msgspec.Struct):
     zone: str | None
     place: str | None
     place_probability: float | None
+    floor: str | None = None
 
 
-class Hypothesis(msgspec.Struct):
+class Hypothesis(msgspec.Struct, omit_defaults=True):
     x: Metres
     y: Metres
     probability: float
+    floor: str | None = None
 
 
 class Hypotheses(msgspec.Struct):

@@ -25,6 +25,7 @@ SENSORS: dict[str, dict[str, Any]] = {
     "x": {"name": "X", **METRES},
     "y": {"name": "Y", **METRES},
     "radius95": {"name": "Radius", **METRES},
+    "floor": {"name": "Floor", "icon": "mdi:stairs"},
     "zone": {"name": "Zone", "icon": "mdi:floor-plan"},
     "place": {"name": "Place", "icon": "mdi:map-marker"},
     "place_probability": {"name": "Place probability", "state_class": "measurement"},
@@ -72,7 +73,7 @@ class Discovery(Part):
             for value in (fix.x, fix.y, fix.radius95, fix.place_probability or None)
         )
         zone = self._zones.current[-1] if self._zones and self._zones.current else None
-        return Summary(fix.state, x, y, radius95, zone, fix.place or None, probability)
+        return Summary(fix.state, x, y, radius95, zone, fix.place or None, probability, fix.floor or None)
 
     def _sensor(self, field: str) -> dict[str, Any]:
         config = self._agent.config

@@ -9,6 +9,7 @@ from agent.config import Ros2
 from agent.estimator.fix import Fix
 from agent.estimator.verdict import MAX_HEADING_SPREAD_RAD
 from agent.runtime.agent import Agent
+from agent.runtime.outputs.floor_maps import map_name
 from agent.runtime.part import Part, Tick
 
 UNKNOWN_VARIANCE = 1e6  # which a ROS filter takes for no information
@@ -18,11 +19,12 @@ class PoseWithCovariance(Part):
     """The message cannot say that it is only a guess, so it is sent while `tracking` alone."""
 
     def __init__(self, agent: Agent, settings: Ros2) -> None:
-        self._agent, self._frame_id = agent, settings.frame_id
+        self._agent, self._settings = agent, settings
 
     def tick(self, tick: Tick) -> None:
         if tick.fix.state == "tracking" and tick.fix.x is not None:
-            message = pose_with_covariance(tick.fix, self._frame_id)
+            frame_id = map_name(tick.fix, self._settings.frame_id, self._settings.frame_ids)
+            message = pose_with_covariance(tick.fix, frame_id)
             self._agent.connection.publish(self._agent.topic("ros2"), msgspec.json.encode(message))
 
 

@@ -11,6 +11,7 @@ from agent.estimator.fix import Fix
 from agent.runtime.agent import Agent
 from agent.runtime.mqtt.payloads import decoded
 from agent.runtime.mqtt.topics import level
+from agent.runtime.outputs.floor_maps import map_name
 from agent.runtime.part import Part, Tick
 
 # major version -> the topics' prefix, the position's key, the key that says whether to trust it,
@@ -60,7 +61,8 @@ class Visualization(Part):
         }
         self._header_id = (self._header_id + 1) % HEADER_IDS
         if fix.x is not None:
-            self._last_position = {"x": fix.x, "y": fix.y, "theta": fix.heading or 0.0, "mapId": self._map_id}
+            map_id = map_name(fix, self._map_id, self._settings.map_ids)
+            self._last_position = {"x": fix.x, "y": fix.y, "theta": fix.heading or 0.0, "mapId": map_id}
         if self._last_position:  # the flag cannot be sent without coordinates, and it vouches for theta too
             is_trusted = fix.state == "tracking" and fix.x is not None and fix.heading is not None
             deviation = {} if fix.radius95 is None else {"deviationRange": fix.radius95}

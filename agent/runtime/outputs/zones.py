@@ -5,6 +5,7 @@ import numpy as np
 from agent.config import Zone
 from agent.estimator.fix import Fix
 from agent.runtime.mqtt.messages import ZoneEvent
+from firmware_bridge.floors import floor_key
 
 # The body enters a zone by staying inside for this long, and leaves it by staying clearly outside.
 DWELL_S = 1.0
@@ -16,6 +17,8 @@ class Zones:
 
     def __init__(self, zones: list[Zone]) -> None:
         self._names = [zone.name for zone in zones]
+        self._floors = [zone.floor for zone in zones]
+        self._floor_keys = np.array([floor_key(floor or "") for floor in self._floors])
         corners = [np.array([complex(x, y) for x, y in zone.polygon]) for zone in zones]
         self._starts = np.concatenate(corners)
         self._ends = np.concatenate([np.roll(polygon, -1) for polygon in corners])
@@ -28,7 +31,8 @@ class Zones:
         if fix.state != "tracking" or fix.x is None or fix.y is None:
             self._changing_since[:] = np.inf
             return []
-        outside_m = self.distances(fix.x, fix.y)
+        is_on_floor = (self._floor_keys == "") | (self._floor_keys == floor_key(fix.floor or ""))
+        outside_m = np.where(is_on_floor, self.distances(fix.x, fix.y), np.inf)
         is_changing = np.where(self._is_in, outside_m > max(MIN_MARGIN_M, fix.radius95 or 0), outside_m == 0)
         self._changing_since = np.where(is_changing, np.minimum(self._changing_since, now), np.inf)
         changed = now - self._changing_since >= DWELL_S
@@ -39,6 +43,16 @@ class Zones:
         self.current = [name for name in self.current if name not in left] + entered
         return [ZoneEvent(fix.t, name, "leave") for name in left] + [
             ZoneEvent(fix.t, name, "enter") for name in entered
+        ]
+
+    def problems(self, floor_names: list[str]) -> list[str]:
+        """Names the first zone on a floor that a bundle with these floors does not have."""
+        strays = np.flatnonzero(~np.isin(self._floor_keys, ["", *map(floor_key, floor_names)]))
+        known = f"has only {', '.join(floor_names)}" if floor_names else "has no floors"
+        return [
+            f"The zone {self._names[n]!r} is on floor {self._floors[n]}, but the bundle {known}. "
+            "Correct the zone's floor, or remove that key."
+            for n in strays[:1]
         ]
 
     def distances(self, x: float, y: float) -> np.ndarray:

@@ -13,20 +13,25 @@ import click
 from agent.config import Config
 from agent.progress import progress
 from agent.runtime.signals import STOP_SIGNALS
-from agent.survey.editing import Point, checked_point, describe_label, remove
+from agent.survey.editing import checked_point, describe_label, remove
 from agent.survey.recording.modes import Mode, Standing, Walking
 from agent.survey.recording.recorder import Outcome
 from agent.survey.recording.session import AGENT_HOLDS_SENSORS, TICK_S, Session, open_session
+from agent.survey.route import Point
 from agent.survey.store import Survey
 from firmware_bridge.errors import UserError
+from firmware_bridge.floors import floor_name
 
 QUIET_START_S = 2.0  # sensors may take this long to start without a word about it
 UNDO = "undo"
 
 
 class Console:
-    def __init__(self, session: Session, visit: str | None, name: str | None, wait_s: float) -> None:
-        self._session, self._visit, self._name, self._wait_s = session, visit, name, wait_s
+    def __init__(
+        self, session: Session, visit: str | None, name: str | None, floor: str | None, wait_s: float
+    ) -> None:
+        self._session, self._visit, self._name, self._floor = session, visit, name, floor
+        self._wait_s = wait_s
         self._reported: Outcome | None = None
         self.is_short = False  # whether the last take lacks a sensor
 
@@ -81,7 +86,7 @@ class Console:
                 warn(problem)
 
     def _begin(self, mode: Mode) -> None:
-        self._session.begin(mode, self._name, self._visit)
+        self._session.begin(mode, self._name, self._visit, self._floor)
 
     def _wait_until_ready(self, needs_poses: bool = False) -> None:
         began_t, said = time.monotonic(), set()
@@ -98,15 +103,16 @@ class Console:
 
 @contextmanager
 def open_console(
-    folder: Path, config: Config, visit: str | None, name: str | None, wait_s: float
+    folder: Path, config: Config, visit: str | None, name: str | None, floor: str | None, wait_s: float
 ) -> Iterator[Console]:
     """Ctrl-C, SIGTERM or a closed terminal ends the take and keeps it. Exits with 1 if it lacks a sensor."""
+    floor = None if floor is None else floor_name(floor)
     for number in STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     with open_session(Survey.open_or_begin(folder), config) as session:
-        console = Console(session, visit, name, wait_s)
+        console = Console(session, visit, name, floor, wait_s)
         with suppress(KeyboardInterrupt):
             yield console
         console.report()

@@ -4,17 +4,11 @@ import math
 
 import numpy as np
 
-from agent.runtime.mqtt.messages import Odometry, Pose
-from agent.survey.editing import (
-    Point,
-    checked_name,
-    checked_point,
-    describe_label,
-    describe_route,
-    extend_route,
-)
+from agent.runtime.mqtt.messages import Input, Odometry, Pose
+from agent.survey.editing import checked_name, checked_point, describe_label
 from agent.survey.recording.legs import MAX_SPEED_M_S, Mark, leg_between
 from agent.survey.recording.tally import Tally
+from agent.survey.route import Point, Route
 from firmware_bridge.device import Chunk
 from firmware_bridge.errors import UserError
 from firmware_bridge.logs.tables import table_chunk, table_chunks
@@ -38,17 +32,22 @@ class Mode:
     needs_poses = False
     point: Point | None = None
     place: str | None = None
+    floor: str | None = None  # the take's
 
     def __init__(self, seconds: float | None = None) -> None:
         if seconds is not None and not 0 < seconds <= LONGEST_S:
             raise UserError(f"A take cannot last {seconds:g} s. Give more than 0, and at most {LONGEST_S:g}.")
         self.seconds = seconds
-        self.route: list[Point] = []  # as labelled so far
+        self.route = Route()  # as labelled so far
         self.doubts: list[str] = []
 
-    def hear(self, t: float, message: Pose) -> list[Chunk]:
+    def hear(self, t: float, message: Input) -> list[Chunk]:
         """The truth that follows from a message of the robot's."""
         return []
+
+    def labels(self) -> Route:
+        """Its route, or its point."""
+        return Route([self.point], [self.floor]) if self.point else self.route
 
     def is_done(self, now_s: float, tallies: list[Tally]) -> bool:
         return now_s >= (self.seconds or LONGEST_S)
@@ -70,7 +69,7 @@ class Standing(Mode):
         self._wheels_began: Point | None = None
         self._sway_m = 0.0
 
-    def hear(self, t: float, message: Pose) -> list[Chunk]:
+    def hear(self, t: float, message: Input) -> list[Chunk]:
         if isinstance(message, Odometry):
             self._wheels_began = self._wheels_began or (message.x, message.y)
             self._sway_m = max(self._sway_m, math.dist(self._wheels_began, (message.x, message.y)))
@@ -103,7 +102,7 @@ class Walking(Mode):
         self.marks = [Mark(0.0, *waypoints[0])]
         self._odometry: list[tuple[float, float, float, float]] = []
 
-    def hear(self, t: float, message: Pose) -> list[Chunk]:
+    def hear(self, t: float, message: Input) -> list[Chunk]:
         if isinstance(message, Odometry):
             self._odometry.append((t, message.x, message.y, message.heading))
         return []
@@ -121,8 +120,8 @@ class Walking(Mode):
         except UserError as error:
             self.doubts.append(f"The leg to waypoint {len(self.marks)} has no labels: {error}.")
             return [], self.doubts[-1]
-        for x, y in leg.pose[:, :2].round(3).tolist():
-            extend_route(self.route, (x, y))
+        for x, y in leg.pose[:, :2].tolist():
+            self.route.extend((x, y), self.floor)
         x, y, heading = leg.pose[1:].T  # the first instant is the last of the leg before
         chunks = list(table_chunks({"t": leg.t[1:], "x": x, "y": y, "heading": heading}))
         return chunks, f"Waypoint {len(self.marks)} of {len(self.waypoints)}, by {leg.by}."
@@ -133,7 +132,7 @@ class Walking(Mode):
     def conclude(self, now_s: float) -> str:
         if len(self.marks) < len(self.waypoints):
             self.doubts.append(f"The labels end at waypoint {len(self.marks)}. Begin the next walk there.")
-        return describe_route(self.route)
+        return str(self.route)
 
 
 class Driven(Mode):
@@ -146,21 +145,23 @@ class Driven(Mode):
         self._labelled_s = 0.0
         self._jumps_t: list[float] = []
 
-    def hear(self, t: float, message: Pose) -> list[Chunk]:
+    def hear(self, t: float, message: Input) -> list[Chunk]:
         last = self._last
-        if isinstance(message, Odometry) or (last and t <= last.t):
+        if not isinstance(message, Pose) or (last and t <= last.t):
             return []
-        if last:
+        floor = message.floor or self.floor
+        if last and floor == self.route.floors[-1]:
             self._labelled_s += t - last.t if t - last.t <= MAX_LABEL_GAP_S else 0
             if math.dist(last[1:], (message.x, message.y)) > MAX_POSE_JUMP_M + MAX_SPEED_M_S * (t - last.t):
                 self._jumps_t.append(t)
         self._last = Mark(t, message.x, message.y)
-        extend_route(self.route, (round(message.x, 3), round(message.y, 3)))
+        self.route.extend((message.x, message.y), floor)
         heading = math.nan if message.heading is None else message.heading
-        return [table_chunk(t=t, x=message.x, y=message.y, heading=heading)]
+        named = {"floor": message.floor} if message.floor else {}
+        return [table_chunk(t=t, x=message.x, y=message.y, heading=heading, **named)]
 
     def conclude(self, now_s: float) -> str:
-        if self._labelled_s < WELL_LABELLED * now_s - MAX_LABEL_GAP_S or not self.route:
+        if self._labelled_s < WELL_LABELLED * now_s - MAX_LABEL_GAP_S or not self.route.points:
             self.doubts.append(
                 f"Poses label only {self._labelled_s:.0f} s of {now_s:.0f}. Publish `pose` every second."
             )
@@ -168,4 +169,4 @@ class Driven(Mode):
             self.doubts.append(
                 f"The pose jumped at {self._jumps_t[0]:.0f} s. If the robot was lost, remove the take."
             )
-        return describe_route(self.route)
+        return str(self.route)

@@ -7,7 +7,8 @@ import msgspec
 from agent.config import Stream
 from agent.files import sync
 from agent.runtime.feed import Arrival
-from agent.runtime.mqtt.messages import Odometry, Pose
+from agent.runtime.mqtt.messages import Input, Odometry
+from agent.survey.editing import describe_floors
 from agent.survey.recording.modes import Mode
 from agent.survey.recording.tally import Tally
 from agent.survey.store import Survey, take_number
@@ -47,7 +48,7 @@ class Recorder:
             for reading in arrival.readings:
                 self.tallies[str(arrival.stream)].hear(reading, t)
 
-    def hear_robot(self, monotonic_t: float, message: Pose) -> None:
+    def hear_robot(self, monotonic_t: float, message: Input) -> None:
         t = monotonic_t - self.began_t
         if t >= 0:
             if isinstance(message, Odometry):
@@ -73,6 +74,7 @@ class Recorder:
         self._writer.close()
         seconds = now - self.began_t
         label, faults, doubts = self.mode.conclude(seconds), [], list(self.mode.doubts)
+        label += describe_floors(self.mode.route.floors or [self.mode.floor])
         for name, tally in self.tallies.items():
             if not tally.has_enough:
                 got = (

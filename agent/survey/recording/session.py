@@ -19,14 +19,16 @@ from agent.runtime.mqtt.connection import Connection
 from agent.runtime.mqtt.inputs import Inputs
 from agent.runtime.mqtt.messages import Odometry, Status
 from agent.runtime.mqtt.topics import device_topic
-from agent.survey.editing import Point, checked_name, infos, mend, refuse_repeated_name
-from agent.survey.plans import load_plan
+from agent.survey.editing import checked_name, infos, mend, refuse_repeated_name
+from agent.survey.plans import load_plans
 from agent.survey.recording.modes import Mode, Walking
 from agent.survey.recording.recorder import Outcome, Recorder
+from agent.survey.route import Point
 from agent.survey.store import KEPT, Survey, sole_recorder
 from agent.survey.take import TakeInfo
 from firmware_bridge.devices.wifi.settings import MIN_SCAN_INTERVAL_S, WifiSettings
 from firmware_bridge.errors import UserError
+from firmware_bridge.floors import find_floor
 from firmware_bridge.kinds import device_of
 
 log = logging.getLogger(__name__)
@@ -49,6 +51,7 @@ class Progress(msgspec.Struct, frozen=True):
     route: list[Point]
     waypoints: list[Point]
     marked: int
+    floor: str | None  # where it is now
 
 
 class Session:
@@ -62,7 +65,7 @@ class Session:
         self.survey, self.config = survey, config
         self.outcome: Outcome | None = None  # of the last take
         self._feeds = feeds_for([_scanning_often(stream) for stream in config.streams])
-        self._plan = load_plan(survey.folder)
+        self._plans = load_plans(survey.folder)
         self._connection = Connection(config.mqtt)
         self._inputs = Inputs(config, self._connection, ("odometry", "pose"))
         self._connection.subscribe(device_topic(config.site, config.device, "status"), self._hear_status)
@@ -99,7 +102,9 @@ class Session:
                 found.append(f'No poses. Publish {{"x", "y", "heading"}} on {topic}.')
         return found
 
-    def begin(self, mode: Mode, name: str | None = None, visit: str | None = None) -> None:
+    def begin(
+        self, mode: Mode, name: str | None = None, visit: str | None = None, floor: str | None = None
+    ) -> None:
         with self._changed:
             if self._recorder:
                 raise UserError(f"Take {self._recorder.number} is being recorded. Stop it first.")
@@ -117,6 +122,9 @@ class Session:
                     "This survey mixes places that have no coordinates with takes that have them, which "
                     "`train` refuses. Give every place a point, or keep such places in their own survey."
                 )
+            if floor is not None:
+                mode.floor = self.survey.enter_floor(floor)
+                info = msgspec.structs.replace(info, floor=mode.floor)
             streams = [feed.stream for feed in self._feeds]
             self.outcome, self._recorder = None, Recorder(self.survey, info, mode, streams, time.monotonic())
 
@@ -153,7 +161,9 @@ class Session:
         waypoints, marks = (mode.waypoints, mode.marks) if isinstance(mode, Walking) else ([], [])
         with self._changed:
             counts = list(map(str, recorder.tallies.values()))
-        stride = 1 + len(mode.route) // MAX_SHOWN_POINTS
+            floor = mode.route.floors[-1] if mode.route.floors else mode.floor
+            route = mode.route.on(floor)
+        stride = 1 + len(route) // MAX_SHOWN_POINTS
         elapsed_s = time.monotonic() - recorder.began_t
         return Progress(
             recorder.number,
@@ -162,9 +172,10 @@ class Session:
             mode.seconds,
             counts,
             mode.point,
-            mode.route[::-stride][::-1],
+            route[::-stride][::-1],
             waypoints,
             len(marks),
+            floor,
         )
 
     @contextmanager
@@ -230,11 +241,25 @@ class Session:
             for feed in self._feeds
             if feed.health().state != "ok"
         }
-        mode = recorder.mode
-        labels = np.reshape([mode.point] if mode.point else mode.route, (-1, 2))
-        if self._plan and not self._plan.covers(labels).all():
-            mode.doubts.append("It lies off the floor plan. Labels must be in metres, in the plan's frame.")
+        recorder.mode.doubts += [*self._doubts_about_labels(recorder), *self._inputs.problems]
         self._end(recorder.finish(time.monotonic(), causes))
+
+    def _doubts_about_labels(self, recorder: Recorder) -> Iterator[str]:
+        mode, labels = recorder.mode, recorder.mode.labels()
+        for floor in set(labels.floors):
+            name = find_floor(floor or "", self._plans)
+            if name is not None and not self._plans[name].covers(np.array(labels.on(floor))).all():
+                yield "It lies off the floor plan. Labels must be in metres, in the plan's frame."
+                break
+        if (
+            (labels.points or mode.place)
+            and not any([mode.floor, *labels.floors])
+            and self.survey.floor_names()
+        ):
+            yield (
+                "It has no floor, though this survey has floors. Give it one with "
+                f"`wayfix survey {self.survey.folder} relabel {recorder.number} --floor NAME`."
+            )
 
     def _end(self, outcome: Outcome) -> None:
         self.outcome, self._recorder = outcome, None

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from agent.tools.inspection.plans import plan_facts, plan_lines
 from models.bundle import Bundle
 from models.site.plan import Plan
 
@@ -16,7 +17,7 @@ def describe(bundle: Bundle) -> dict[str, Any]:
         "format": "bundle",
         "id": bundle.id,
         **msgspec.to_builtins(bundle.card),
-        "plan": plan and str(plan),
+        **plan_facts({"": plan} if plan else {}),
         "senses": [
             {
                 "kind": sense.kind,
@@ -40,7 +41,9 @@ def _lines(bundle: Bundle) -> Iterator[str]:
     source = "a simulated survey" if card.simulated else "a survey"
     yield f"Bundle {bundle.id}: method {card.method}, seed {card.seed}, from {source} in frame {card.frame}."
     yield f"Site: x {box.x0:.2f} to {box.x1:.2f} m, y {box.y0:.2f} to {box.y1:.2f} m."
-    yield f"Plan: {facts['plan'] or 'none'}."
+    if floors := facts.get("floor_names"):
+        yield f"Floors: {', '.join(floors)}."
+    yield from plan_lines(facts)
     yield card.describe_held_out()
     for sense in facts["senses"]:
         network_kb, map_kb = sum(sense["network_bytes"].values()) / 1e3, sense["map_bytes"] / 1e3

@@ -10,16 +10,18 @@ import msgspec
 from agent.config import convert
 from agent.progress import progress
 from agent.runtime.logs import open_log, settings_type
-from agent.survey.editing import counted
+from agent.survey.editing import counted, describe_floors
 from agent.survey.header import HEADER
 from agent.survey.manifest import REQUIRED
-from agent.survey.plans import load_plan
+from agent.survey.plans import load_plans
 from agent.survey.store import Survey
 from agent.survey.take import MCAP_MAGIC, Take, is_finished
 from agent.tools.inspection import bundle as bundles
+from agent.tools.inspection.plans import plan_facts, plan_lines
 from agent.tools.inspection.sources import Source, count_contents
 from firmware_bridge.devices import rosbag
 from firmware_bridge.errors import UserError
+from firmware_bridge.floors import in_floor_order
 from firmware_bridge.kinds import device_of, guess_kind, head_of
 from firmware_bridge.logs.csv_table import has_columns
 from models.bundle_file import MANIFEST, load_bundle
@@ -76,23 +78,32 @@ def _take(take: Take) -> Inspection:
     label = "with a route" if any(source.kind == "truth" for source in contents.sources) else "unlabelled"
     if info.point or info.place:
         label = f"standing at {info.point or info.place}"
-    notes = [label, *["simulated"] * info.simulated, *["cut short"] * (not is_whole)]
-    facts = {"format": "take"} | msgspec.structs.asdict(info) | {"cut_short": not is_whole}
+    floors = in_floor_order(
+        {floor for s in contents.sources for floor in s.floors} or {info.floor or ""} - {""}
+    )
+    notes = [
+        label + describe_floors(floors),
+        *["simulated"] * info.simulated,
+        *["cut short"] * (not is_whole),
+    ]
+    facts = {"format": "take"} | msgspec.structs.asdict(info) | {"floors": floors, "cut_short": not is_whole}
     lines = [f"Take {take}: {contents.duration_s:.2f} s, {', '.join(notes)}", *contents.lines()]
     return Inspection(facts | contents.as_json(), "\n".join(lines), contents.sources)
 
 
 def _survey(survey: Survey) -> Inspection:
     facts: list[dict[str, Any]] = []
-    texts, plan = [], load_plan(survey.folder)
+    texts, plans = [], plan_facts(load_plans(survey.folder))
     for take in progress(survey.takes(), "reading"):
         inspection = _take(take)
         facts.append(inspection.facts | {"file": take.path.name})
         texts.append(inspection.text)
     visits, duration_s = len({take["visit"] for take in facts}), sum(take["duration_s"] for take in facts)
+    floors = in_floor_order({floor for take in facts for floor in take["floors"]})
     totals = {"format": "survey", "frame": survey.frame, "visits": visits, "duration_s": duration_s}
     summary = (
-        f"Survey {survey.folder}: {counted(len(facts), 'take')} from {counted(visits, 'visit')}, "
-        f"{duration_s / 60:.1f} minutes, frame {survey.frame}. Plan: {plan or 'none'}."
+        f"Survey {survey.folder}: {counted(len(facts), 'take')} from {counted(visits, 'visit')}"
+        f"{describe_floors(floors)}, {duration_s / 60:.1f} minutes, frame {survey.frame}. "
     )
-    return Inspection(totals | {"plan": plan and str(plan), "takes": facts}, "\n".join([*texts, summary]))
+    text = "\n".join([*texts, summary + "\n".join(plan_lines(plans))])
+    return Inspection(totals | plans | {"floors": floors, "takes": facts}, text)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from agent.tools.inspection.sources import Source
-from firmware_bridge.readings import Csi, Images, Inertial, Magnetic, Odometry, Rssi, Truth
+from firmware_bridge.readings import Csi, Images, Inertial, Magnetic, Odometry, Pressure, Rssi, Truth
 from models.conditioning import Conditioner, Conditioning
 from models.kernels.phase import calibrate_phase
 from models.senses.csi.features import amplitude_and_power
@@ -20,6 +20,7 @@ ROW_INCHES = (13.0, 2.4)
 WINDOW_S, WINDOW_PACKETS = 0.1, (4, 201)  # as `train` smooths a standing take
 PHASE_PACKETS = 30
 ACCESS_POINTS = 10
+SCALE_HEIGHT_M = 8500.0  # over which the air's pressure falls by a factor of e
 
 Row = Callable[[Axes, Axes], None]
 
@@ -46,6 +47,8 @@ def _rows(source: Source) -> list[Row]:
             return [partial(_field, start)]
         case Inertial():
             return [partial(_inertial, start)]
+        case Pressure():
+            return [partial(_pressure, start)]
         case Rssi():
             return [partial(_signal_strength, start)]
         case Images():
@@ -101,6 +104,12 @@ def _field(magnetic: Magnetic, raw: Axes, level: Axes) -> None:
 def _inertial(inertial: Inertial, left: Axes, right: Axes) -> None:
     _over_time(left, inertial.t, inertial.acceleration, "acceleration, m/s²", ("x", "y", "z"))
     _over_time(right, inertial.t, inertial.rotation, "rotation, rad/s", ("x", "y", "z"))
+
+
+def _pressure(pressure: Pressure, raw: Axes, height: Axes) -> None:
+    _over_time(raw, pressure.t, pressure.hpa, "pressure, hPa", ())
+    climb_m = SCALE_HEIGHT_M * np.log(pressure.hpa[0] / pressure.hpa)
+    _over_time(height, pressure.t, climb_m, "height above the start, m", ())
 
 
 def _signal_strength(rssi: Rssi, left: Axes, right: Axes) -> None:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from agent.config import Stream
+from firmware_bridge.attitude import describe_tilts, tilt_deg
 from firmware_bridge.device import Chunk, Decoder
 from firmware_bridge.kinds import device_of
-from firmware_bridge.readings import Csi, Images, Magnetic, Odometry, Reading, Rssi, Truth
+from firmware_bridge.readings import Csi, Images, Inertial, Magnetic, Odometry, Pressure, Reading, Rssi, Truth
 
 # How much of each source's start is kept, for its plot and its typical values.
 SAMPLE_ROWS: dict[type[Reading], int] = {Csi: 2000, Images: 8}
@@ -31,6 +32,7 @@ class Source:
     last_t: float = -math.inf
     longest_gap_s: float = 0.0
     layouts: Counter[str] = field(default_factory=Counter)  # packets with each count of antennas
+    floors: set[str] = field(default_factory=set)  # that its labels name
 
     def hear(self, reading: Reading) -> None:
         if (room := SAMPLE_ROWS.get(type(reading), OTHER_SAMPLE_ROWS) - self.readings) > 0:
@@ -42,6 +44,8 @@ class Source:
             min(self.first_t, float(reading.t[0])),
             max(self.last_t, float(reading.t[-1])),
         )
+        if isinstance(reading, Truth) and reading.floor is not None:
+            self.floors.update(filter(None, reading.floor.tolist()))
         if isinstance(reading, Csi):
             chains: Any = reading.h.any(axis=1)
             counts = zip(chains.any(axis=2).sum(axis=1), chains.any(axis=1).sum(axis=1), strict=True)
@@ -89,6 +93,12 @@ class Source:
             case Magnetic():
                 field_ut = float(np.median(np.linalg.norm(start.field_ut, axis=1)))
                 return {"field_ut": field_ut}, f"; a field of {field_ut:.1f} µT"
+            case Inertial():
+                attitude = describe_tilts([tilt_deg(start.acceleration.mean(axis=0))])
+                return {"attitude": attitude}, f"; {attitude}"
+            case Pressure():
+                hpa = float(np.median(start.hpa))
+                return {"hpa": hpa}, f"; {hpa:.1f} hPa"
             case Rssi():
                 count = len(np.unique(start.address))
                 return {"access_points": count}, f"; {count} access points"

@@ -10,12 +10,13 @@ import msgspec
 
 from agent.config import Config, convert, load_config
 from agent.survey import editing
-from agent.survey.editing import Point
 from agent.survey.recording.modes import STANDING_S, Driven, Mode, Standing, Walking
 from agent.survey.recording.session import Session, open_session
+from agent.survey.route import Point
 from agent.survey.store import KEPT, REMOVED, Survey, take_number
 from agent.toml_text import toml_line
 from firmware_bridge.errors import UserError
+from firmware_bridge.floors import floor_name
 
 
 class Request(msgspec.Struct, forbid_unknown_fields=True):
@@ -24,6 +25,7 @@ class Request(msgspec.Struct, forbid_unknown_fields=True):
     points: list[Point] = []
     name: str | None = None  # of a place or a zone
     visit: str | None = None
+    floor: str | None = None
     seconds: float = STANDING_S
 
 
@@ -93,24 +95,26 @@ class Desk:
             case "release", _:
                 self.close()
             case "stand", _:
-                self._begin(Standing(point, request.name, request.seconds), request.visit)
+                self._begin(Standing(point, request.name, request.seconds), request)
             case "walk", _:
-                self._begin(Walking(request.points), request.visit)
+                self._begin(Walking(request.points), request)
             case "drive", _:
-                self._begin(Driven(), request.visit)
+                self._begin(Driven(), request)
             case "mark", _:
                 return self._connected().mark()
             case "stop", _:
                 self._connected().stop()
             case "relabel", int(number):
-                return editing.relabel(self._survey, number, point, request.name)
+                return editing.relabel(self._survey, number, point, request.name, floor=request.floor)
             case "remove", int(number):
                 editing.remove(self._survey, [number])
                 return f"Removed take {number}."
             case "restore", _:
                 return f"Restored take {editing.restore(self._survey, [])[0]}."
             case "zone", _:
-                return self._add_zone(editing.checked_name(request.name or "", "zone"), request.points)
+                return self._add_zone(
+                    editing.checked_name(request.name or "", "zone"), request.points, request.floor
+                )
             case _:
                 raise UserError(f"There is no action {request.action!r}, or it needs a take's number.")
         return ""
@@ -120,15 +124,17 @@ class Desk:
             raise UserError("Connect the sensors first.")
         return self._session
 
-    def _begin(self, mode: Mode, visit: str | None) -> None:
+    def _begin(self, mode: Mode, request: Request) -> None:
         session = self._connected()
         if obstacles := session.obstacles(mode.needs_poses):
             raise UserError("\n".join(obstacles))
-        session.begin(mode, visit=visit)
+        session.begin(mode, visit=request.visit, floor=request.floor)
 
-    def _add_zone(self, name: str, corners: list[Point]) -> str:
+    def _add_zone(self, name: str, corners: list[Point], floor: str | None) -> str:
         """Appended, so that the file keeps its comments, its owner and its permissions."""
         table = f"\n[[zone]]\n{toml_line('name', name)}\n{toml_line('polygon', corners)}\n"
+        if floor:
+            table += f"{toml_line('floor', floor_name(floor))}\n"
         try:
             tables = tomllib.loads(self._config_file.read_text("utf-8-sig") + table)
             zones = convert(tables, Config, "the configuration").zone

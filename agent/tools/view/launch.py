@@ -10,12 +10,13 @@ from pathlib import Path
 
 from agent.config import Config, Mqtt, find_config, load_config
 from agent.runtime.state import state_dir
-from agent.survey.plans import load_plan
+from agent.survey.plans import load_plans
 from agent.survey.store import Survey
 from agent.tools.view.desk import Desk
 from agent.tools.view.server import serve_view
 from agent.updates.bundles import Store
 from firmware_bridge.errors import UserError
+from models.bundle import Bundle
 from models.bundle_file import load_bundle
 from models.site.plan import Plan
 
@@ -35,13 +36,13 @@ def serve_configured(config_file: Path | None, folder: Path | None, host: str, p
         return
     config = load_config(path)
     survey = Survey.open_or_begin(folder) if folder else None
-    plan, frame = (load_plan(survey.folder), survey.frame) if survey else _plan_of_bundle(config)
+    plans, frame = (load_plans(survey.folder), survey.frame) if survey else _plans_of_bundle(config)
     desk = Desk(survey, path) if survey else None
     with (
         closing(desk) if desk else nullcontext(),
         serve_view(
             config.mqtt,
-            plan,
+            plans,
             site=config.site,
             frame=frame,
             zones=config.zone,
@@ -53,19 +54,24 @@ def serve_configured(config_file: Path | None, folder: Path | None, host: str, p
         yield url
 
 
-def _plan_of_bundle(config: Config) -> tuple[Plan | None, str | None]:
+def plans_of(bundle: Bundle) -> dict[str, Plan]:
+    plan = Plan.from_arrays(bundle.arrays)
+    return {"": plan} if plan else {}
+
+
+def _plans_of_bundle(config: Config) -> tuple[dict[str, Plan], str | None]:
     try:
         if config.bundle:
             bundle = load_bundle(Path(config.bundle))
         elif entry := (store := Store(state_dir(config))).read().active:
             bundle = store.load(entry)
         else:
-            return None, None
+            return {}, None
     except (UserError, OSError) as error:
         log.warning("%s Showing a grid in place of the plan.", error)
-        return None, None
-    plan = Plan.from_arrays(bundle.arrays)
-    return plan, bundle.card.frame if plan else None
+        return {}, None
+    plans = plans_of(bundle)
+    return plans, bundle.card.frame if plans else None
 
 
 def open_browser(url: str) -> None:

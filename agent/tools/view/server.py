@@ -7,7 +7,7 @@ import mimetypes
 import secrets
 import socket
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -46,7 +46,7 @@ SOCKET_TIMEOUT_S = 10.0
 @contextmanager
 def serve_view(
     mqtt: Mqtt,
-    plan: Plan | None = None,
+    plans: Mapping[str, Plan] | None = None,
     *,
     site: str | None = None,
     frame: str | None = None,
@@ -57,19 +57,25 @@ def serve_view(
 ) -> Iterator[str]:
     """Serves from a background thread, and yields the page's address. Port 0 takes a free one.
 
-    Without `site`, every site is shown. Devices that are not in the plan's `frame` are listed but not drawn.
+    Without `site`, every site is shown. Devices that are not in the plans' `frame` are listed but not drawn.
     """
     connection = Connection(mqtt)
+    # Numbered, so that no floor's name is in an address.
+    pictures = {f"plan{number}.png": item for number, item in enumerate((plans or {}).items())}
     scene: dict[str, object] = {
         "site": site,
         "frame": frame,
         "broker": f"{mqtt.host}:{mqtt.port}",
-        "plan": plan and {"origin": plan.origin, "size_m": plan.size_m},
+        "plans": [
+            {"floor": floor, "picture": picture, "origin": plan.origin, "size_m": plan.size_m}
+            for picture, (floor, plan) in pictures.items()
+        ],
         "zones": list(zones),
         "surveys": desk is not None,
     }
+    pngs = {f"/{picture}": plan.png for picture, (_, plan) in pictures.items()}
     try:
-        server = Server(host, port, connection, Board(connection, site), scene, plan, desk)
+        server = Server(host, port, connection, Board(connection, site), scene, pngs, desk)
     except OSError as error:
         raise UserError(
             f"Cannot serve on {host}:{port}: {error.strerror}. Choose another --port or --host."
@@ -95,12 +101,12 @@ class Server(ThreadingHTTPServer):
         broker: Connection,
         board: Board,
         scene: dict[str, object],
-        plan: Plan | None,
+        pngs: dict[str, bytes],
         desk: "Desk | None",
     ) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), Handler)
-        self.broker, self.board, self.scene, self.plan, self.desk = broker, board, scene, plan, desk
+        self.broker, self.board, self.scene, self.pngs, self.desk = broker, board, scene, pngs, desk
         self.token = secrets.token_urlsafe(16)
         self.closing = threading.Event()
         self.seats = threading.Semaphore(MAX_CONNECTIONS)
@@ -147,8 +153,8 @@ class Handler(BaseHTTPRequestHandler):
             self._send(file.read_bytes(), mimetypes.guess_type(file)[0] or "")
         elif self.path == "/scene":
             self._send(msgspec.json.encode(server.scene))
-        elif self.path == "/plan.png" and server.plan:
-            self._send(server.plan.png, "image/png")
+        elif png := server.pngs.get(self.path):
+            self._send(png, "image/png")
         elif self.path == "/survey" and server.desk:
             self._send(msgspec.json.encode(server.desk.contents()))
         elif self.path == "/events":

@@ -162,3 +162,23 @@ def test_home_assistant_gets_the_place_and_hears_again_after_a_restart(small_sit
             expected = {"State": "tracking", "Place": "kitchen", "Place probability": "0.91"}
             assert rendered(subscriber) == expected | {"available": "online"}
             broker.restart()
+
+
+@pytest.mark.parametrize(
+    ("floor", "map_id", "frame_id"), [("F2", "lab_F2", "up"), ("-1", "cellar", "map_-1")]
+)
+def test_each_floor_is_a_map_of_its_own(small_site, broker, tmp_path, floor, map_id, frame_id):
+    formats = {
+        "vda5050": {"map_ids": {"−1": "cellar"}},
+        "ros2": {"frame_ids": {"f2": "up"}},
+        "home_assistant": {},
+    }
+    agent = wired_agent(small_site.bundle, broker.port, state_dir=str(tmp_path), **formats)[0]
+    agent.engine.fix = lambda now: replace(FIX, floor=floor)
+    agent.parts += parts_for(agent)
+    with Subscriber(broker.port) as subscriber, running(agent):
+        assert subscriber.wait("uagv/v2/wayfix/robot1/visualization")["agvPosition"]["mapId"] == map_id
+        assert subscriber.wait("ros2")["header"]["frame_id"] == frame_id
+        subscriber.wait("status")
+        subscriber.wait("summary")
+        assert rendered(subscriber)["Floor"] == floor

@@ -1,5 +1,8 @@
+import json
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
+
+import pytest
 
 from agent.config import Config, Mqtt
 from agent.runtime.mqtt.connection import Connection
@@ -49,16 +52,47 @@ def test_bad_inputs_are_dropped_and_counted(small_site, broker):
     }
 
 
-def test_a_flood_pushes_out_the_oldest(broker):
+@contextmanager
+def listening(broker, leaf):
     config = Config(site="lab", device="robot1", mqtt=Mqtt(port=broker.port))
     with closing(Connection(config.mqtt)) as connection:
-        inputs = Inputs(config, connection, ("pose",))
+        inputs = Inputs(config, connection, (leaf,))
         connection.start()
         wait_for(lambda: connection.connections)
+        yield (
+            inputs,
+            lambda message: connection.publish(f"wayfix/lab/robot1/{leaf}", json.dumps(message).encode()),
+        )
+
+
+def test_a_flood_pushes_out_the_oldest(broker):
+    with listening(broker, "pose") as (inputs, publish):
         for number in range(MAX_WAITING + 10):
-            connection.publish("wayfix/lab/robot1/pose", b'{"x": 0, "y": 0, "heading": %d}' % number)
+            publish({"x": 0, "y": 0, "heading": number})
         wait_for(lambda: inputs.dropped == {"pose: too many": 10})
     assert [pose.heading for _, pose in inputs.take()] == list(range(10, MAX_WAITING + 10))
+
+
+@pytest.mark.parametrize("behind_s", [5.8, -5.8])
+def test_odometry_on_another_clock_is_corrected_and_named(broker, behind_s):
+    with listening(broker, "odometry") as (inputs, publish):
+
+        def is_named():
+            publish(POSE | {"t": time.time() - behind_s})
+            return inputs.problems
+
+        wait_for(is_named)
+    assert "5.8 s" in inputs.problems[0] and not inputs.dropped
+    assert inputs.clock_offset_s == pytest.approx(behind_s, abs=0.1)
+    assert inputs.take()[-1][0] == pytest.approx(time.monotonic(), abs=1)
+
+
+def test_a_pose_names_its_floor_and_may_jump_to_another(broker):
+    with listening(broker, "pose") as (inputs, publish):
+        for x, floor in [(0, None), (0, ""), (90, -1), (90, "−1.0"), (0, "F2"), (0, "\0")]:
+            publish({"x": x, "y": 0, "floor": floor})
+        wait_for(lambda: inputs.dropped == {"pose: malformed": 1})
+    assert [pose.floor for _, pose in inputs.take()] == [None, None, "-1", "-1", "F2"]
 
 
 def test_names_stay_one_level_of_a_topic():

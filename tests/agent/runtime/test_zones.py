@@ -11,12 +11,33 @@ DOCK = Zone(name="dock", polygon=[(0, 0), (2, 0), (2, 2), (0, 2)])
 HALL = Zone(name="hall", polygon=[(2, 0), (2, 2), (5, 2), (5, 6), (7, 6), (7, 0), (2, 0)])
 
 
-def events(zones, xs, state="tracking", radius95=0.1, start=0.0):
+def events(zones, xs, state="tracking", radius95=0.1, start=0.0, **floor):
     fixes = [
-        Fix(t=start + n / 10, seq=n, state=state, x=float(x), y=1.0, radius95=radius95, bundle="", frame="")
+        Fix(
+            t=start + n / 10,
+            seq=n,
+            state=state,
+            x=float(x),
+            y=1.0,
+            radius95=radius95,
+            bundle="",
+            frame="",
+            **floor,
+        )
         for n, x in enumerate(xs)
     ]
     return [(event.event, event.zone) for fix in fixes for event in zones.update(fix.t, fix)]
+
+
+def test_a_zone_is_on_its_floor_or_on_all():
+    zones = Zones(
+        [Zone(name="lift", polygon=DOCK.polygon), Zone(name="lab", polygon=DOCK.polygon, floor="f2")]
+    )
+    assert events(zones, [1] * 15, floor="F1") == [("enter", "lift")]
+    assert events(zones, [1] * 15, start=2, floor="F2") == [("enter", "lab")]
+    assert events(zones, [1] * 15, start=4, floor="F3") == [("leave", "lab")]
+    assert zones.problems(["F1", "F2"]) == []
+    assert "'lab' is on floor f2, but the bundle has only 1, 2" in zones.problems(["1", "2"])[0]
 
 
 def test_a_drive_enters_and_leaves_in_order():

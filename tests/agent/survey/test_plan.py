@@ -12,7 +12,7 @@ from agent.estimator.motion import Drive
 from agent.estimator.walls import enters_wall
 from agent.estimator.wheels import Wheels
 from agent.survey.plan_files import read_picture, read_ros_map
-from agent.survey.plans import load_plan, save_plan
+from agent.survey.plans import load_plans, save_plan
 from agent.survey.store import Survey
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Truth
@@ -99,9 +99,9 @@ def test_the_command_begins_a_survey_and_replaces_a_plan_only_if_forced(tmp_path
     assert Survey.open(survey).takes() == []
     assert "--metres-per-pixel" in wayfix("plan", survey, picture, check=False).stderr
     assert "--force" in wayfix("plan", survey, picture, "--metres-per-pixel", 2, check=False).stderr
-    assert load_plan(survey).walls.tolist() == [[True, False]]
+    assert load_plans(survey)[""].walls.tolist() == [[True, False]]
     wayfix("plan", survey, picture, "--metres-per-pixel", 2, "--origin", -1, 3, "--force")
-    plan = load_plan(survey)
+    plan = load_plans(survey)[""]
     assert (plan.size_m, plan.origin, plan.walls) == ((4, 2), (-1, 3, 0), None)
 
 
@@ -109,14 +109,14 @@ def test_a_damaged_plan_is_refused(tmp_path, two_rooms):
     save_plan(two_rooms, tmp_path)
     (tmp_path / "plan.npz").write_bytes((tmp_path / "plan.npz").read_bytes()[:200])
     with pytest.raises(UserError, match="damaged"):
-        load_plan(tmp_path)
+        load_plans(tmp_path)
     with pytest.raises(UserError, match="damaged"):
         Plan.from_arrays({"plan_png": np.zeros(9, np.uint8), "plan_placement": np.ones(4)})
 
 
 def test_the_simulated_plan_reaches_the_bundle(small_site):
     plan = Plan.from_arrays(load_bundle(small_site.bundle).arrays)
-    assert plan.png == load_plan(small_site.survey).png
+    assert plan.png == load_plans(small_site.survey)[""].png
     assert plan.walls.any()
 
 

@@ -1,5 +1,6 @@
 """`wayfix survey`, on the simulated robot's real transports."""
 
+import itertools
 import resource
 import signal
 import time
@@ -54,6 +55,28 @@ def test_standing_from_a_script_and_at_the_prompt_on_another_day(config, lab):
     for take in takes:
         assert take.info.simulated
         assert {link.name for link in take.load().of(Csi)} == {"tx1", "tx2", "tx3"}
+
+
+def test_takes_get_their_floor_from_the_option_or_from_the_poses(config, lab, tmp_path):
+    stand = ("survey", lab, "stand", "--at", 1, 2, "--seconds", 1, "--config", config)
+    assert "(1, 2) on floor F1" in wayfix(*stand, "--floor", "F1").stdout
+    assert "relabel 2 --floor" in wayfix(*stand).stderr
+    cart = tmp_path / "cart.toml"
+    cart.write_text(config.read_text().replace('"robot1"', '"cart"'))
+    with (
+        Subscriber(load_config(config).mqtt.port, "none") as robot,
+        running("survey", lab, "drive", "--seconds", 2, "--floor", "f1", "--config", cart) as drive,
+    ):
+        for pose in itertools.cycle([{"x": 0, "y": 0}] * 3 + [{"x": 80, "y": 0, "floor": -1}] * 3):
+            robot.publish("wayfix/lab/cart/pose", pose)
+            time.sleep(0.1)
+            if drive.poll() is not None:
+                break
+        assert (
+            "0.0 m of route on floors -1, F1" in drive.stdout.read() and "jumped" not in drive.stderr.read()
+        )
+    truth = Survey.open(lab).takes()[2].load().truth
+    assert set(zip(truth.pose[:, 0], truth.floor, strict=True)) == {(0, "F1"), (80, "-1")}
 
 
 def test_an_action_without_its_survey_is_explained():

@@ -4,11 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy.spatial.transform import Rotation
 
 from agent.estimator.fix import Fix
 from agent.survey.take import TakeInfo
-from agent.tools.fix_files import CSV_COLUMNS, csv_line, tum_line
+from agent.tools.fix_files import CSV_COLUMNS, csv_line, fix_lines, tum_line
+from agent.tools.where import in_words
 from tests.support.command import wayfix
 
 FIX = Fix(t=1798790400.1, seq=1, state="tracking", x=-1.5, y=2.0, heading=-2.5, bundle="b", frame="f")
@@ -26,6 +28,16 @@ def test_a_tum_line_has_eight_numbers_with_the_quaternion_last():
     assert (t, x, y, z) == (FIX.t, -1.5, 2, 0)
     assert Rotation.from_quat(quaternion).as_rotvec() == pytest.approx([0, 0, -2.5], abs=1e-5)
     assert tum_line(Fix(t=0, seq=1, state="lost", bundle="b", frame="f"), TakeInfo("1", "a")) == ""
+
+
+def test_every_format_names_the_floor():
+    floors = ["-1", "-1", "=F2"]
+    fixes = [(replace(FIX, floor=floor, radius95=1.0), TakeInfo("1", "a")) for floor in floors]
+    assert [json.loads(line)["floor"] for line in fix_lines("jsonl", fixes, True)] == floors
+    assert [row["floor"] for row in csv.DictReader(fix_lines("csv", fixes, True))] == ["-1", "-1", "'=F2"]
+    tum = list(fix_lines("tum", fixes, True))
+    assert (tum[1], tum[4], len(np.loadtxt(tum))) == ("# floor -1\n", "# floor =F2\n", 3)
+    assert in_words(fixes[0][0]).startswith("floor -1, x -1.50 m")
 
 
 def test_every_format_gives_the_same_fixes(small_site):

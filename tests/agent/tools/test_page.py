@@ -4,6 +4,8 @@
 import math
 import time
 
+import cv2
+import numpy as np
 import pytest
 
 from agent.config import Mqtt, load_config
@@ -12,6 +14,7 @@ from agent.survey.plans import save_plan
 from agent.survey.store import Survey
 from agent.tools.view.launch import serve_configured
 from agent.tools.view.server import serve_view
+from models.site.plan import Plan
 from tests.support.broker import PATIENCE_S, Subscriber, wait_for
 from tests.support.browser import browser, page, scrolls_sideways  # noqa: F401
 from tests.support.trial import simulated_robot
@@ -168,3 +171,60 @@ def test_a_survey_is_driven_by_tapping(surveying, page):
     page.get_by_text("Added the zone").wait_for()
     (zone,) = load_config(config).zone
     assert max(map(math.dist, zone.polygon, corners)) < 0.05
+
+
+def test_takes_and_zones_go_on_the_floor_that_is_shown(surveying, page):
+    url, survey, config = surveying
+    open_view(page, url)
+    page.get_by_role("button", name="Connect sensors").click()
+    wait_for(lambda: page.locator("#sensors .pill").all_text_contents() == ["ok", "ok"])
+    page.fill("#seconds", "1")
+    for number, floor in enumerate(["F1", "−1"], 1):
+        page.fill("#floor-name", floor)
+        page.fill("#typed", "2 3")
+        page.get_by_role("button", name="Record here").click()
+        page.locator("#take-count", has_text=f"{number} take").wait_for()
+    assert [take.info.floor for take in survey.takes()] == ["F1", "-1"]
+    assert page.locator("#floors button").count() == 2
+
+    page.locator("#floors button", has_text="F1").click()
+    page.get_by_role("button", name="Zone", exact=True).click()
+    for corner in ("1 1", "3 1", "3 4"):
+        page.fill("#typed", corner)
+        page.press("#typed", "Enter")
+    page.fill("#name", "dock")
+    page.get_by_role("button", name="Add zone").click()
+    page.get_by_text("Added the zone").wait_for()
+    assert load_config(config).zone[0].floor == "F1"
+
+
+@pytest.fixture
+def two_floors(broker):
+    def plan(grey):
+        return Plan(cv2.imencode(".png", np.full((8, 10), grey, np.uint8))[1].tobytes(), 1.0)
+
+    with (
+        Subscriber(broker.port, "none") as robot,
+        serve_view(Mqtt(port=broker.port), {"-1": plan(0), MARKUP: plan(255)}) as url,
+    ):
+        yield url, robot
+
+
+def test_each_floor_shows_its_own_plan_and_robots(two_floors, page):
+    url, robot = two_floors
+    open_view(page, url)
+
+    def shown(floor_of_a):
+        robot.publish("wayfix/lab/a/position", fix(2.3, 2.3, floor=floor_of_a))
+        robot.publish("wayfix/lab/b/position", fix(7, 5, floor=MARKUP.upper()))
+        red = "([x, y]) => ground.getContext('2d').getImageData(x, y, 1, 1).data[0]"
+        is_white = page.evaluate(red, on_screen(page, 2.3, 2.3)) > 200
+        return is_white, bool(colour_at(page, 2.3, 2.3)[3]), bool(colour_at(page, 7, 5)[3])
+
+    wait_for(lambda: shown("-1") == (False, True, False))
+    page.locator("#floors button").first.click()
+    wait_for(lambda: shown("-1") == (True, False, True))
+    page.locator(".device > button").first.click()  # the view goes to the chosen robot, and follows it
+    wait_for(lambda: shown("-1") == (False, True, False))
+    wait_for(lambda: shown(MARKUP) == (True, True, True))
+    assert page.locator("#floors button").count() == 2 and not scrolls_sideways(page)

@@ -3,16 +3,23 @@
 import { Devices } from "./devices.js";
 import { byId, press, setText } from "./dom.js";
 import { Floor } from "./floor.js";
+import { Switcher } from "./switcher.js";
 import { Zones } from "./zones.js";
 
 const LIST_EVERY_MS = 200;
 
 const scene = await (await fetch("scene")).json();
-export const floor = new Floor(scene.plan);
-export const devices = new Devices(scene, floor);
-const zones = new Zones(scene.zones);
-const survey = scene.surveys ? new (await import("./survey.js")).Survey(floor, zones) : null;
+const switcher = new Switcher(scene.plans);
+export const floor = new Floor();
+export const devices = new Devices(scene, floor, switcher);
+const zones = new Zones(scene.zones, switcher);
+const survey = scene.surveys ? new (await import("./survey.js")).Survey(floor, zones, switcher) : null;
 
+switcher.onChange = () => {
+  floor.showPlan(switcher.plan);
+  survey?.followFloor();
+};
+switcher.onChange();
 floor.layers = [zones, survey, devices].filter(Boolean);
 floor.onTap = (point) => (byId("survey").hidden ? devices.chooseNear(point) : survey.place(point));
 setText(byId("site"), scene.site ?? "");

@@ -1,6 +1,7 @@
 // The devices: what each last said, its figure on the floor, and its card.
 
 import { byId, element, fill, sensorRow, setText } from "./dom.js";
+import { isSameFloor } from "./switcher.js";
 
 const COLOURS = ["#2563eb", "#db2777", "#0d9488", "#ea580c", "#7c3aed", "#65a30d", "#0891b2", "#b45309"];
 const INK = "#0f172a", FADED = "#94a3b8";
@@ -16,14 +17,16 @@ class Device {
   heardAt = {};
   trail = [];
   shown = null; // the drawn place, which glides after the fix
+  floor = undefined; // where it was last seen
 
   constructor(site, name, colour, choose) {
     Object.assign(this, { site, name, colour });
     this.pill = element("span.pill");
     this.simulatedPill = element("span.pill", { tone: "simulated" }, "simulated");
+    this.floorPill = element("span.pill.floor", { tone: "" });
     this.body = element("div.stack");
     const title = [element("i.dot"), element("span.name", { title: `${site}/${name}` }, name)];
-    const button = element("button.row", { onclick: choose }, ...title, this.simulatedPill, this.pill);
+    const button = element("button.row", { onclick: choose }, ...title, this.floorPill, this.simulatedPill, this.pill);
     this.card = element("li.card.device.stack", {}, button, this.body);
     this.card.style.setProperty("--colour", colour);
   }
@@ -34,6 +37,7 @@ class Device {
     this[leaf] = message;
     this.heardAt[leaf] = at;
     if (leaf !== "position" || !this.place) return;
+    if (message.floor !== this.floor) Object.assign(this, { floor: message.floor, trail: [], shown: null });
     const step = this.trail.length ? distance(this.trail.at(-1).place, this.place) : Infinity;
     if (step > TRAIL_STEP_M) this.trail.push({ place: this.place, at, jumped: step > JUMP_M });
     while (at - this.trail[0]?.at > TRAIL_MS) this.trail.shift();
@@ -62,8 +66,8 @@ export class Devices {
   all = new Map();
   chosen = null;
 
-  constructor(scene, floor) {
-    Object.assign(this, { scene, floor });
+  constructor(scene, floor, switcher) {
+    Object.assign(this, { scene, floor, switcher });
   }
 
   hear({ site, device: name, leaf, age_s, message }) {
@@ -73,7 +77,12 @@ export class Devices {
       this.all.delete(key);
     } else if (message !== null) {
       if (!this.all.has(key)) this.#add(key, site, name);
-      this.all.get(key).hear(leaf, message, performance.now() - 1000 * age_s);
+      const device = this.all.get(key), before = device.floor;
+      device.hear(leaf, message, performance.now() - 1000 * age_s);
+      if (device.floor === before || this.#isElsewhere(device)) return;
+      // The view rides the lift with the chosen device, or with the only one, unless a survey is being placed.
+      const isFollowed = (device === this.chosen || this.all.size === 1) && !byId("devices").hidden;
+      this.switcher[isFollowed ? "show" : "learn"](device.floor);
     }
   }
 
@@ -86,6 +95,7 @@ export class Devices {
 
   choose(device) {
     this.chosen = device === this.chosen ? null : device;
+    if (this.chosen && !this.#isElsewhere(device)) this.switcher.show(device.floor);
     this.list();
     this.chosen?.card.scrollIntoView({ block: "nearest" });
     this.floor.redraw();
@@ -101,8 +111,12 @@ export class Devices {
     return Boolean(this.scene.frame && device.position && device.position.frame !== this.scene.frame);
   }
 
-  #drawn() {
+  #inFrame() {
     return [...this.all.values()].filter((device) => !this.#isElsewhere(device));
+  }
+
+  #drawn() {
+    return this.#inFrame().filter((device) => this.switcher.shows(device.floor));
   }
 
   points() {
@@ -116,6 +130,8 @@ export class Devices {
     for (const device of devices) {
       const isOpen = device === this.chosen || devices.length <= 3;
       setText(device.pill, device.state, STATE_TONES[device.state]);
+      setText(device.floorPill, device.floor ? `floor ${device.floor}` : "");
+      device.floorPill.hidden = !device.floor;
       device.simulatedPill.hidden = !(device.position?.simulated || device.status?.simulated);
       device.card.classList.toggle("selected", device === this.chosen);
       const parts = isOpen ? this.#details(device) : [];
@@ -135,7 +151,9 @@ export class Devices {
     const truth = device.isFresh("truth") && device.isLive && device.place && device.truth;
     const facts = [
       fix.place && `in ${fix.place} (${Math.round(100 * fix.place_probability)}%)`,
-      truth && `${metres(distance(device.place, [truth.x, truth.y]))} from the truth`,
+      truth && (isSameFloor(truth.floor, device.floor)
+        ? `${metres(distance(device.place, [truth.x, truth.y]))} from the truth`
+        : `the truth is on floor ${truth.floor}`),
       ...Object.entries(senses).map(([sense, standing]) => `${sense} ${standing}`),
       device.status?.bundle && `bundle ${device.status.bundle}`,
     ];
@@ -159,11 +177,17 @@ export class Devices {
       isMoving = glide(device, elapsedS, floor.scale) || isMoving;
       drawTrail(pen, floor, device, inFull(device) ? TRAIL_MS : CROWD_TRAIL_MS);
       if (device.isLive && device.shown) drawRadius(pen, floor, device);
-      if (inFull(device) && device.isLive && device.isFresh("hypotheses")) drawHypotheses(pen, floor, device);
     }
-    for (const device of devices) {
-      if (device.shown) drawMarker(pen, floor, device, inFull(device));
-      if (device.isFresh("truth")) drawTruth(pen, floor, device.truth);
+    // A hypothesis or the truth may be on another floor than its device.
+    const isHere = (device) => (place) => this.switcher.shows(place.floor ?? device.floor);
+    for (const device of this.#inFrame()) {
+      const isShown = (this.all.size <= CROWD || device === this.chosen) && device.isLive && device.isFresh("hypotheses");
+      // The strongest is the device itself.
+      if (isShown) drawHypotheses(pen, floor, device, device.hypotheses.places.slice(1).filter(isHere(device)));
+    }
+    for (const device of devices) if (device.shown) drawMarker(pen, floor, device, inFull(device));
+    for (const device of this.#inFrame()) {
+      if (device.isFresh("truth") && isHere(device)(device.truth)) drawTruth(pen, floor, device.truth);
     }
     return isMoving;
   }
@@ -207,9 +231,8 @@ function drawRadius(pen, floor, device) {
   pen.stroke();
 }
 
-function drawHypotheses(pen, floor, device) {
-  // The strongest is the device itself.
-  for (const { x, y, probability } of device.hypotheses.places.slice(1)) {
+function drawHypotheses(pen, floor, device, places) {
+  for (const { x, y, probability } of places) {
     if (probability < 0.005) continue;
     const radiusPx = 5 + 16 * Math.sqrt(probability);
     floor.disc(pen, [x, y], radiusPx);

@@ -24,9 +24,7 @@ export class Floor {
   #isRequested = false;
   #drawnAt = 0;
 
-  constructor(plan) {
-    this.plan = plan;
-    if (plan) this.picture = Object.assign(new Image(), { src: "plan.png", onload: () => this.#moved() });
+  constructor() {
     new ResizeObserver(() => this.#resize()).observe(byId("map"));
     const canvas = byId("figures");
     canvas.onpointerdown = (event) => this.#press(event);
@@ -49,6 +47,14 @@ export class Floor {
   toSite([left, top]) {
     const [width, height] = this.#size;
     return [this.#centre[0] + (left - width / 2) / this.scale, this.#centre[1] - (top - height / 2) / this.scale];
+  }
+
+  showPlan(plan) {
+    if (plan !== this.plan) {
+      this.plan = plan;
+      this.picture = plan && Object.assign(new Image(), { src: plan.picture, onload: () => this.#moved() });
+    }
+    this.fit(); // floors need not line up
   }
 
   fit() {

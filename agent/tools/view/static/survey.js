@@ -36,8 +36,8 @@ export class Survey {
   moving = null; // the number of the take that the next tap relabels
   isBusy = false;
 
-  constructor(floor, zones) {
-    Object.assign(this, { floor, zones });
+  constructor(floor, zones, switcher) {
+    Object.assign(this, { floor, zones, switcher });
     for (const button of byId("modes").children) button.onclick = () => this.#choose(button);
     for (const action of ["connect", "release", "mark", "stop", "restore"]) {
       byId(action).onclick = () => this.#ask({ action });
@@ -45,11 +45,27 @@ export class Survey {
     byId("go").onclick = () => this.#go();
     byId("back").onclick = () => this.#setTaps(this.taps.slice(0, -1));
     byId("typed").onchange = () => this.#addTyped();
+    byId("floor-name").onchange = () => {
+      switcher.show(byId("floor-name").value.trim());
+      this.followFloor();
+    };
     byId("name").oninput = () => this.#show();
     this.#choose(byId("modes").firstElementChild);
   }
 
+  /** Takes are recorded on the floor that is shown. Points tapped on another mean nothing here. */
+  followFloor() {
+    if (this.tappedOn && this.tappedOn !== this.switcher.shown) this.#setTaps([]);
+    this.tappedOn = this.switcher.shown;
+    byId("floor-name").value = this.switcher.shown ?? "";
+  }
+
+  get #takesHere() {
+    return this.takes.filter((take) => this.switcher.shows(take.floor));
+  }
+
   hear(desk) {
+    if (desk.progress?.floor !== this.desk.progress?.floor) this.switcher.show(desk.progress?.floor);
     if (desk.revision !== this.desk.revision) this.#load();
     const outcome = JSON.stringify(desk.outcome);
     if (desk.outcome && this.desk.revision && outcome !== JSON.stringify(this.desk.outcome)) {
@@ -63,7 +79,7 @@ export class Survey {
 
   place(tapped) {
     const away = ([x, y]) => Math.hypot(x - tapped[0], y - tapped[1]) * this.floor.scale;
-    const known = [...this.takes.map((take) => take.point), ...this.taps].filter((at) => at && away(at) < SNAP_PX);
+    const known = [...this.#takesHere.map((take) => take.point), ...this.taps].filter((at) => at && away(at) < SNAP_PX);
     this.#add(known.sort((a, b) => away(a) - away(b))[0] ?? tapped.map((metres) => +metres.toFixed(2)));
   }
 
@@ -79,7 +95,7 @@ export class Survey {
 
   #add(point) {
     if (this.moving !== null) {
-      this.#ask({ action: "relabel", number: this.moving, points: [point] });
+      this.#ask({ action: "relabel", number: this.moving, points: [point], floor: this.switcher.shown });
       this.moving = null;
     } else if (!this.desk.progress && this.mode !== "drive") {
       this.#setTaps(this.mode === "stand" ? [point] : [...this.taps, point]);
@@ -106,7 +122,7 @@ export class Survey {
   async #go() {
     this.#addTyped();
     const [name, visit] = ["name", "visit"].map((id) => byId(id).value.trim() || null);
-    const request = { action: this.mode, points: this.taps, name, visit, seconds: +byId("seconds").value };
+    const request = { action: this.mode, points: this.taps, name, visit, floor: this.switcher.shown, seconds: +byId("seconds").value };
     if (await this.#ask(request)) {
       byId("name").value = "";
       this.#setTaps([]);
@@ -135,7 +151,8 @@ export class Survey {
     const { folder, takes, removed, zones } = await asked;
     if (asked !== this.loading) return;
     this.takes = takes;
-    this.zones.all = zones;
+    for (const take of takes) for (const name of new Set([take.floor, ...take.route_floors])) this.switcher.learn(name);
+    this.zones.set(zones);
     setText(byId("take-count"), `${takes.length} ${takes.length === 1 ? "take" : "takes"} in ${folder}`);
     byId("restore").hidden = !removed;
     byId("takes").replaceChildren(...takes.map((take) => this.#row(take)).reverse());
@@ -192,8 +209,26 @@ export class Survey {
   }
 
   points() {
-    return [...this.takes, this.desk.progress ?? { route: [] }]
-      .flatMap(({ point, route }) => (point ? [point] : route));
+    const { point, route = [] } = this.#progressHere;
+    const spots = [point, ...this.#takesHere.map((take) => take.point)].filter(Boolean);
+    return [...spots, ...route, ...this.#stretches().flat()];
+  }
+
+  get #progressHere() {
+    return (this.switcher.shows(this.desk.progress?.floor) && this.desk.progress) || {};
+  }
+
+  /** The parts of the takes' routes that lie on the shown floor. */
+  #stretches() {
+    const stretches = [];
+    for (const { route, route_floors: floors } of this.takes) {
+      for (let start = 0, end = 1; end <= route.length; end++) {
+        if (floors[end] === floors[start]) continue;
+        if (this.switcher.shows(floors[start])) stretches.push(route.slice(start, end));
+        start = end;
+      }
+    }
+    return stretches;
   }
 
   draw(pen, floor) {
@@ -213,15 +248,15 @@ export class Survey {
     };
     const isInFront = !byId("survey").hidden;
     pen.globalAlpha = isInFront ? 1 : 0.3;
-    for (const { route } of this.takes) line(route, `${TAKEN}80`, 3);
-    for (const { number, point, place } of this.takes.filter((take) => take.point)) {
+    for (const route of this.#stretches()) line(route, `${TAKEN}80`, 3);
+    for (const { number, point, place } of this.#takesHere.filter((take) => take.point)) {
       spot(point, TAKEN, 5);
       if (isInFront && floor.scale > 15) floor.label(pen, place ?? `${number}`, point, "#15703a", 14);
     }
     pen.globalAlpha = 1;
     if (!isInFront) return;
 
-    const { point, route = [], waypoints = [], marked = 0 } = this.desk.progress ?? {};
+    const { point, route = [], waypoints = [], marked = 0 } = this.#progressHere;
     const planned = this.desk.progress ? waypoints : this.taps;
     line(this.mode === "zone" ? [...planned, ...planned.slice(0, 1)] : planned, DRAFT, 2, [6, 5]);
     line(route, DRAFT, 4);

@@ -3,16 +3,26 @@
 const COLOUR = "#0f766e";
 
 export class Zones {
-  constructor(all) {
+  constructor(all, switcher) {
+    this.switcher = switcher;
+    this.set(all);
+  }
+
+  set(all) {
     this.all = all;
+    for (const zone of all) this.switcher.learn(zone.floor);
+  }
+
+  get #shown() {
+    return this.all.filter((zone) => this.switcher.shows(zone.floor));
   }
 
   points() {
-    return this.all.flatMap((zone) => zone.polygon);
+    return this.#shown.flatMap((zone) => zone.polygon);
   }
 
   draw(pen, floor) {
-    for (const { name, polygon } of this.all) {
+    for (const { name, polygon } of this.#shown) {
       floor.trace(pen, polygon);
       pen.closePath();
       Object.assign(pen, { fillStyle: `${COLOUR}14`, strokeStyle: `${COLOUR}66`, lineWidth: 1 });
