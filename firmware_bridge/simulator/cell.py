@@ -37,7 +37,7 @@ def timed_by_mean_delay(h: np.ndarray) -> np.ndarray:
 
 
 class CellReceiver(Sensor):
-    def __init__(self, outing: Outing) -> None:
+    def __init__(self, outing: Outing[Site]) -> None:
         super().__init__(outing, "nr", RadioSettings(frequency_hz=CARRIER_HZ), 1 / PERIOD_S)
         self._beams = beams(outing.site, outing.visit, SUBCARRIER_HZ)
 

@@ -20,10 +20,7 @@ UT_M3_PER_MOMENT = 0.1
 class MagneticField:
     def __init__(self, site: Site, visit: int) -> None:
         rng = site.rng("dipoles")
-        north = rng.uniform(-np.pi, np.pi)
-        self.earth_ut = np.array(
-            [EARTH_HORIZONTAL_UT * np.cos(north), EARTH_HORIZONTAL_UT * np.sin(north), -EARTH_DOWN_UT]
-        )
+        self.earth_ut = earth_field(north=rng.uniform(-np.pi, np.pi))
         in_floor = rng.uniform(
             (0, 0, -FLOOR_DEPTH_M[1]),
             (*site.bounds[2:], -FLOOR_DEPTH_M[0]),
@@ -45,8 +42,19 @@ class MagneticField:
         """(n, 3) µT at the magnetometer of a robot at each pose."""
         field = np.tile(self.earth_ut, (len(pose), 1))
         _add_dipoles(pose, self.dipoles, field)
-        level = (field[:, 0] + 1j * field[:, 1]) * np.exp(-1j * pose[:, 2])
-        return np.column_stack([level.real, level.imag, field[:, 2]])
+        return seen_from(pose[:, 2], field)
+
+
+def earth_field(north: float) -> np.ndarray:
+    return np.array(
+        [EARTH_HORIZONTAL_UT * np.cos(north), EARTH_HORIZONTAL_UT * np.sin(north), -EARTH_DOWN_UT]
+    )
+
+
+def seen_from(heading: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """(n, 3) vectors of the site, along the axes of a level body."""
+    level = (vectors[:, 0] + 1j * vectors[:, 1]) * np.exp(-1j * heading)
+    return np.column_stack([level.real, level.imag, vectors[:, 2]])
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")

@@ -1,5 +1,6 @@
 """The sensors that feel the robot's motion: the WitMotion unit and the wheels. Also the truth."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,6 @@ from firmware_bridge.device import Chunk, Settings
 from firmware_bridge.devices.witmotion.encode import encode_records
 from firmware_bridge.devices.witmotion.settings import DEFAULT_RATE_HZ, WitMotionSettings
 from firmware_bridge.logs.tables import table_chunk
-from firmware_bridge.simulator.magnetism import MagneticField
 from firmware_bridge.simulator.paths import wrapped
 from firmware_bridge.simulator.sensor import Outing, Sensor
 
@@ -34,35 +34,39 @@ class IronError:
 
 
 class WitMotion(Sensor):
-    def __init__(self, outing: Outing, iron: IronError) -> None:
+    def __init__(self, outing: Outing, iron: IronError, field_ut: Callable[[np.ndarray], np.ndarray]) -> None:
+        """`field_ut` gives the (n, 3) field at n times, along the axes of the level body."""
         super().__init__(outing, "witmotion", WitMotionSettings(), DEFAULT_RATE_HZ)
-        self._field = MagneticField(outing.site, outing.visit)
+        self._field_ut = field_ut
         self._iron = iron
         self._gyro_bias = self.normal.normal(0, GYRO_BIAS_RAD_S, 3)
-        self._gyro_scale = outing.site.rng("gyroscope").normal(1, GYRO_SCALE_ERROR)
+        self._gyro_scale = outing.hardware("gyroscope").normal(1, GYRO_SCALE_ERROR)
 
     def sample(self, ticks: np.ndarray) -> list[Chunk]:
         t = ticks / self.rate_hz
         noise = self.normal.standard_normal((len(t), 3, 3))
-        field_ut = self._field.in_body_frame(self.path.pose(t)) @ np.transpose(self._iron.soft)
+        speed, field_ut, acceleration, turn_rates = self._felt(t)
+        field_ut = field_ut @ np.transpose(self._iron.soft)
         field_ut += self._iron.hard_ut + FIELD_NOISE_UT * noise[:, 0]
+        acceleration += (ACCELERATION_NOISE_M_S2 + VIBRATION_PER_S * np.abs(speed))[:, None] * noise[:, 1]
+        rotation = self._gyro_bias + GYRO_NOISE_RAD_S * noise[:, 2] + self._gyro_scale * turn_rates
+        return [Chunk(float(t[-1]), encode_records(t, field_ut, acceleration, rotation))]
 
+    def _felt(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The (n,) speed, and the (n, 3) field, acceleration and rotation that a perfect sensor gives."""
         before = np.array(self.path.motion(t - DIFFERENCE_S, t)) / DIFFERENCE_S
         after = np.array(self.path.motion(t, t + DIFFERENCE_S)) / DIFFERENCE_S
         speed, turn_rate = (before + after) / 2
         forward = (after[0] - before[0]) / DIFFERENCE_S
         acceleration = np.column_stack([forward, speed * turn_rate, np.full(len(t), GRAVITY_M_S2)])
-        acceleration += (ACCELERATION_NOISE_M_S2 + VIBRATION_PER_S * np.abs(speed))[:, None] * noise[:, 1]
-        rotation = self._gyro_bias + GYRO_NOISE_RAD_S * noise[:, 2]
-        rotation[:, 2] += self._gyro_scale * turn_rate
-        return [Chunk(float(t[-1]), encode_records(t, field_ut, acceleration, rotation))]
+        return speed, self._field_ut(t), acceleration, np.outer(turn_rate, [0, 0, 1])
 
 
 class Wheels(Sensor):
     def __init__(self, outing: Outing) -> None:
         super().__init__(outing, "odometry", Settings(), POSES_HZ)
         spreads = np.array([WHEEL_SCALE_ERROR, TURN_SCALE_ERROR, VEER_RAD_PER_M])
-        self._errors = outing.site.rng("wheels").normal(0, spreads) + DAILY_SHARE * self.normal.normal(
+        self._errors = outing.hardware("wheels").normal(0, spreads) + DAILY_SHARE * self.normal.normal(
             0, spreads
         )
         x, y, self._heading = self.uniform.uniform(-np.pi, np.pi, 3)

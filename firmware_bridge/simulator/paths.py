@@ -52,6 +52,17 @@ class Trajectory:
             np.hstack([self.wheels, self.wheels[:, -1:] + [onward.real, onward.imag, heading]]),
         )
 
+    def then(self, other: "Trajectory") -> "Trajectory":
+        """This path, a turn on the spot, then the other, which starts where this ends. Neither may jump."""
+        turn = wrapped(other.body[2, 0] - self.body[2, -1])
+        turn_s = RAMP_S + np.pi / 2 * abs(turn) / MAX_TURN_RAD_S
+        share = np.linspace(0, 1, int(turn_s / STEP_S))[1:-1]
+        turning = self.body[:, -1:] + np.outer([0, 0, turn], eased(share))
+        onward = other.body + np.array([[0], [0], [self.body[2, -1] + turn - other.body[2, 0]]])
+        t = np.concatenate([self.t, self.duration_s + turn_s * share, self.duration_s + turn_s + other.t])
+        poses = np.hstack([self.body, turning, onward])
+        return Trajectory(t, poses, poses)
+
     def until(self, end_s: float) -> "Trajectory":
         """The first part of this path."""
         rows = np.searchsorted(self.t, end_s)
@@ -78,12 +89,17 @@ def wrapped(angle: np.ndarray) -> np.ndarray:
     return (angle + np.pi) % (2 * np.pi) - np.pi
 
 
+def eased(share: np.ndarray) -> np.ndarray:
+    """From 0 to 1 as `share` goes, starting and ending at rest."""
+    return (1 - np.cos(np.pi * np.clip(share, 0, 1))) / 2
+
+
 def stand(x: float, y: float, heading: float, duration_s: float) -> Trajectory:
     poses = np.array([[x, x], [y, y], [heading, heading]], float)
     return Trajectory(np.array([0.0, duration_s]), poses, poses)
 
 
-def drive(waypoints: ArrayLike, rng: np.random.Generator) -> Trajectory:
+def drive(waypoints: ArrayLike, rng: np.random.Generator, speed_m_s: float = SPEED_M_S) -> Trajectory:
     """Follow (n, 2) waypoints imperfectly, rounding and slowing for the corners, and stopping at times."""
     corners = np.asarray(waypoints, float).T
     reached_m = np.append(0, np.cumsum(np.hypot(*np.diff(corners))))
@@ -97,7 +113,7 @@ def drive(waypoints: ArrayLike, rng: np.random.Generator) -> Trajectory:
     )
     heading = np.unwrap(np.arctan2(np.gradient(y), np.gradient(x)))
 
-    step_s = np.hypot(np.hypot(np.diff(x), np.diff(y)) / SPEED_M_S, np.diff(heading) / MAX_TURN_RAD_S)
+    step_s = np.hypot(np.hypot(np.diff(x), np.diff(y)) / speed_m_s, np.diff(heading) / MAX_TURN_RAD_S)
     stops = rng.random(len(step_s)) < STEP_M / METRES_PER_STOP
     wait_s = np.concatenate([[REST_S], (stops * rng.uniform(*STOP_S, len(stops)))[1:], [REST_S]])
     # Each point has a time of arrival and a time of leaving.

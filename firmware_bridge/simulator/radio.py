@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numba import njit
 
-from firmware_bridge.simulator.site import CEILING_M, Site
+from firmware_bridge.simulator.site import CEILING_M, Interior
 
 LIGHT_M_S = 299_792_458.0
 TRANSMITTER_HEIGHT_M, RECEIVER_HEIGHT_M = 2.2, 0.5
@@ -33,7 +33,7 @@ class Transmitter:
     beam: tuple[float, float] = (0.0, 0.0)  # the amplitude towards a unit vector u is 1 + beam·u
 
 
-def spread_over(site: Site, count: int, purpose: str) -> np.ndarray:
+def spread_over(site: Interior, count: int, purpose: str) -> np.ndarray:
     """(count, 2) places, each the farthest of a few candidates from those before it."""
     rng = site.rng("transmitters", purpose)
     places = np.empty((0, 2))
@@ -49,15 +49,16 @@ class Link:
 
     def __init__(
         self,
-        site: Site,
+        site: Interior,
         visit: int,
         transmitter: Transmitter,
         antennas_m: np.ndarray,
         subcarrier_hz: np.ndarray,
+        wall_loss_neper: float = WALL_LOSS_NEPER,
     ) -> None:
         """`antennas_m` is (antennas, 2) in the body frame."""
         self._walls = np.ascontiguousarray(site.walls.T)
-        self._source = np.array([transmitter.x, transmitter.y, *transmitter.beam])
+        self._source = np.array([transmitter.x, transmitter.y, *transmitter.beam, wall_loss_neper])
         self._antennas = np.asarray(antennas_m, float)
         self._wavenumber = 2 * np.pi * transmitter.carrier_hz / LIGHT_M_S
         self._amplitude_at_1_m = 10 ** (transmitter.power_dbm / 20) / (2 * self._wavenumber)  # Friis
@@ -73,8 +74,17 @@ class Link:
 
     def channel(self, t: np.ndarray, pose: np.ndarray) -> np.ndarray:
         """(n, subcarriers, antennas) in √mW, as a perfect receiver locked to the direct ray would see it."""
-        rays = np.empty((len(pose), 3 + self._walls.shape[1] + len(self._scatterers), 4))
-        _trace(pose, self._source, self._walls, self._scatterers, rays)
+        return self.response(t, pose, self.rays(pose))
+
+    def rays(self, pose: np.ndarray) -> np.ndarray:
+        """(n, rays, 4) amplitude, length and the x and y of the bearing. The direct ray is first."""
+        walls, scatterers = self._around(pose)
+        rays = np.empty((len(pose), 3 + walls.shape[1] + len(scatterers), 4))
+        _trace(pose, self._source, walls, scatterers, rays)
+        return rays
+
+    def response(self, t: np.ndarray, pose: np.ndarray, rays: np.ndarray) -> np.ndarray:
+        """The channel that these rays make."""
         taps = np.zeros((len(pose), len(self._antennas), TAPS), complex)
         _receive(rays, pose, self._antennas, self._wavenumber, taps)
         unfaded = np.linalg.norm(rays[:, :, 0], axis=1)[:, None, None]
@@ -82,7 +92,11 @@ class Link:
         h = taps @ self._tap_spectra + (unfaded * moving) @ self._diffuse_spectra
         return self._amplitude_at_1_m * h.transpose(0, 2, 1)
 
-    def _lit_scatterers(self, site: Site, visit: int) -> np.ndarray:
+    def _around(self, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The walls and scatterers to trace for these poses."""
+        return self._walls, self._scatterers
+
+    def _lit_scatterers(self, site: Interior, visit: int) -> np.ndarray:
         """Rows of x, y, z, the amplitude 1 m from it, and the length of the path to it."""
         points = _scatterers(site, visit)
         rng = site.rng("cross sections")
@@ -93,7 +107,7 @@ class Link:
 
 
 @lru_cache(maxsize=1)  # every link of a visit asks
-def _scatterers(site: Site, visit: int) -> np.ndarray:
+def _scatterers(site: Interior, visit: int) -> np.ndarray:
     """(n, 3) points on the furniture, and at the door posts and corners."""
     rng = site.rng("scatterers")
     points = [
@@ -101,7 +115,7 @@ def _scatterers(site: Site, visit: int) -> np.ndarray:
         for piece in site.furniture(visit)
         for _ in range(SCATTERERS_PER_PIECE)
     ]
-    return np.array(points + [[*post, 1.0] for post in np.unique(site.walls.reshape(-1, 2), axis=0)])
+    return np.array(points + [[*post, 1.0] for post in site.posts])
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -111,7 +125,7 @@ def _cover(along: float, length_m: float) -> float:
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
-def _transmission(x0: float, y0: float, x1: float, y1: float, walls: np.ndarray) -> float:
+def _transmission(x0: float, y0: float, x1: float, y1: float, walls: np.ndarray, loss_neper: float) -> float:
     """The amplitude left after the walls between two points."""
     dx, dy = x1 - x0, y1 - y0
     crossed = 0.0
@@ -121,15 +135,18 @@ def _transmission(x0: float, y0: float, x1: float, y1: float, walls: np.ndarray)
         scale = 1 / (dx * wy - dy * wx + 1e-12)
         between = abs((ox * wy - oy * wx) * scale - 0.5) < 0.5 - 1e-6  # a wall at either end does not count
         crossed += between * _cover((ox * dy - oy * dx) * scale, abs(wx) + abs(wy))
-    return math.exp(-WALL_LOSS_NEPER * crossed)
+    return math.exp(-loss_neper * crossed)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
 def _sent(source: np.ndarray, x: float, y: float, walls: np.ndarray) -> float:
-    """The transmitter's gain towards a point, less the walls on the way."""
+    """The transmitter's gain towards a point, less the walls on the way.
+
+    `source` is its x, y and beam, and the loss in each wall.
+    """
     dx, dy = x - source[0], y - source[1]
     gain = 1 + (dx * source[2] + dy * source[3]) / math.sqrt(dx * dx + dy * dy + 1e-12)
-    return gain * _transmission(source[0], source[1], x, y, walls)
+    return gain * _transmission(source[0], source[1], x, y, walls, source[4])
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -151,7 +168,7 @@ def _fade(dx: float, dy: float) -> float:
 def _trace(
     pose: np.ndarray, source: np.ndarray, walls: np.ndarray, scatterers: np.ndarray, rays: np.ndarray
 ) -> None:
-    """Fill `rays[n, ray]` with amplitude, length and the x and y of its bearing. The direct ray is first."""
+    """Fill `rays`: the direct one, then those by way of the slabs, each wall and each scatterer."""
     rise_m = TRANSMITTER_HEIGHT_M - RECEIVER_HEIGHT_M
     below_m = TRANSMITTER_HEIGHT_M + RECEIVER_HEIGHT_M
     for n in range(len(pose)):
@@ -175,13 +192,15 @@ def _trace(
                 along = ((hit_x - walls[0, w]) * wx + (hit_y - walls[1, w]) * wy) / (length_m * length_m)
                 gain = WALL_REFLECTION * _cover(along, length_m) * _fade(hit_x - x, hit_y - y)
                 if gain != 0:
-                    gain *= _sent(source, hit_x, hit_y, walls) * _transmission(hit_x, hit_y, x, y, walls)
+                    gain *= _sent(source, hit_x, hit_y, walls) * _transmission(
+                        hit_x, hit_y, x, y, walls, source[4]
+                    )
             _set_ray(rays[n, 3 + w], gain, 0.0, image_x, image_y, rise_m)
         for s in range(len(scatterers)):
             sx, sy = scatterers[s, 0], scatterers[s, 1]
             gain = scatterers[s, 3] * _fade(sx - x, sy - y)
             if gain != 0:
-                gain *= _transmission(sx, sy, x, y, walls)
+                gain *= _transmission(sx, sy, x, y, walls, source[4])
             ray = rays[n, 3 + walls.shape[1] + s]
             _set_ray(ray, gain, scatterers[s, 4], sx - x, sy - y, scatterers[s, 2] - RECEIVER_HEIGHT_M)
 

@@ -2,22 +2,30 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from firmware_bridge.device import Chunk, Settings
 from firmware_bridge.simulator.paths import Trajectory
-from firmware_bridge.simulator.site import Site
+from firmware_bridge.simulator.site import Seeded
+
+Where = TypeVar("Where", bound=Seeded)
 
 
 @dataclass(frozen=True)
-class Outing:
+class Outing(Generic[Where]):
     """The robot on one path, during one visit."""
 
-    site: Site
+    site: Where
     visit: int
     path: Trajectory
     take: int
+    robot: int = 0
+
+    def hardware(self, *part: object) -> np.random.Generator:
+        """Random numbers for the faults that a part of this robot has on every outing."""
+        return self.site.rng(*part, self.robot) if self.robot else self.site.rng(*part)
 
 
 class Sensor(ABC):

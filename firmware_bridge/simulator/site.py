@@ -38,6 +38,10 @@ class Box:
         return np.array([self.x1 - self.x0, self.y1 - self.y0])
 
     @property
+    def centre(self) -> np.ndarray:
+        return np.array([self.x0 + self.x1, self.y0 + self.y1]) / 2
+
+    @property
     def corners(self) -> np.ndarray:
         return np.array([[self.x0, self.y0], [self.x1, self.y0], [self.x1, self.y1], [self.x0, self.y1]])
 
@@ -52,7 +56,7 @@ class Box:
 @dataclass(frozen=True)
 class Door:
     centre: np.ndarray
-    leads_to: int  # an index into `Site.rooms`
+    leads_to: int = -1  # an index into `Site.rooms`, where the door joins two
 
 
 @dataclass(frozen=True)
@@ -90,26 +94,28 @@ class Furniture:
         return Box(*corner, *(corner + self.size))
 
 
-class Site:
-    """One floor of offices, with its south-west corner at the origin. The seed decides everything."""
+class Seeded:
+    """Something of which the seed decides everything."""
 
-    def __init__(self, seed: int = 0, area_m2: float = DEFAULT_AREA_M2) -> None:
-        if not MIN_AREA_M2 <= area_m2 <= MAX_AREA_M2:
-            raise UserError(
-                f"Cannot simulate {area_m2:g} m². Choose an area from {MIN_AREA_M2:g} to {MAX_AREA_M2:g} m²."
-            )
-        self.seed = seed
-        self.area_m2 = area_m2
-        self.frame = self.rng("frame", float(area_m2)).bytes(4).hex()  # names its coordinate frame
-        self.bounds = (0.0, 0.0, (area_m2 * ASPECT) ** 0.5, (area_m2 / ASPECT) ** 0.5)
-        self.rooms = _rooms(self.bounds[2:], self.rng("rooms"))
-        self.walls = _once_each(np.vstack([room.walls for room in self.rooms]))  # (n, 4) x0, y0, x1, y1
-        rng = self.rng("furniture")
-        self._furniture = [piece for room in self.rooms for piece in _furnish(room, rng)]
+    seed: int
 
     def rng(self, *purpose: object) -> np.random.Generator:
         """Random numbers for one purpose, so that adding a sensor or a take changes nothing else."""
         return np.random.default_rng([self.seed, *(zlib.crc32(str(word).encode()) for word in purpose)])
+
+
+class Interior(Seeded):
+    """What radio, light and a plan need to know of one floor. Its south-west corner is the origin."""
+
+    bounds: tuple[float, float, float, float]
+    walls: np.ndarray  # (n, 4) x0, y0, x1, y1, along the axes
+    spaces: list[Box]  # that cameras see, each with its own lamps
+    _furniture: list[Furniture]
+
+    @property
+    def posts(self) -> np.ndarray:
+        """(n, 2) upright edges that scatter radio."""
+        return np.unique(self.walls.reshape(-1, 2), axis=0)
 
     def furniture(self, visit: int) -> list[Furniture]:
         """The same pieces on every visit: a few nudged during the survey, a third moved after it."""
@@ -123,6 +129,25 @@ class Site:
                 place = np.clip(place + rng.normal(0, 0.05, 2), 0, 1)
             pieces.append(replace(piece, place=place))
         return pieces
+
+
+class Site(Interior):
+    """One floor of offices."""
+
+    def __init__(self, seed: int = 0, area_m2: float = DEFAULT_AREA_M2) -> None:
+        if not MIN_AREA_M2 <= area_m2 <= MAX_AREA_M2:
+            raise UserError(
+                f"Cannot simulate {area_m2:g} m². Choose an area from {MIN_AREA_M2:g} to {MAX_AREA_M2:g} m²."
+            )
+        self.seed = seed
+        self.area_m2 = area_m2
+        self.frame = self.rng("frame", float(area_m2)).bytes(4).hex()  # names its coordinate frame
+        self.bounds = (0.0, 0.0, (area_m2 * ASPECT) ** 0.5, (area_m2 / ASPECT) ** 0.5)
+        self.rooms = _rooms(self.bounds[2:], self.rng("rooms"))
+        self.spaces = [room.box for room in self.rooms]
+        self.walls = once_each(np.vstack([room.walls for room in self.rooms]))
+        rng = self.rng("furniture")
+        self._furniture = [piece for room in self.rooms for piece in _furnish(room, rng)]
 
 
 def _rooms(size_m: tuple[float, float], rng: np.random.Generator) -> list[Room]:
@@ -145,7 +170,7 @@ def _rooms(size_m: tuple[float, float], rng: np.random.Generator) -> list[Room]:
     return rooms
 
 
-def _once_each(segments: np.ndarray) -> np.ndarray:
+def once_each(segments: np.ndarray) -> np.ndarray:
     """Two rooms list the wall between them, in opposite directions."""
     return np.unique(np.sort(segments.reshape(-1, 2, 2), axis=1).reshape(-1, 4).round(6), axis=0)
 

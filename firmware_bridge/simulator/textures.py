@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firmware_bridge.simulator.site import TEST_VISIT, Site
+from firmware_bridge.simulator.site import TEST_VISIT, Interior
 
 TEXELS_PER_M = 32
 LAMP_SPACING_M, LAMP_REACH_M, LAMP_HALF_WIDTH_M = 3.0, 1.6, 0.3
@@ -21,7 +21,7 @@ def texels(metres: float) -> int:
 class Light:
     """Ceiling lamps and daylight from one side. After the survey, it is evening and some lamps are off."""
 
-    def __init__(self, site: Site, visit: int) -> None:
+    def __init__(self, site: Interior, visit: int) -> None:
         rng = site.rng("light", visit)
         later = visit >= TEST_VISIT
         x, y = (np.arange(texels(length) + 1, dtype=np.float32) / TEXELS_PER_M for length in site.bounds[2:])
@@ -29,8 +29,7 @@ class Light:
         self.colour = (WARM_LIGHT if later else 1.0) * rng.normal(1, 0.03, 3)
         self.level = np.tile(0.35 + daylight * (1 - y / y[-1])[:, None], len(x))  # on the plan, by y and x
         self.lit_lamps = np.zeros(self.level.shape, bool)
-        for room in site.rooms:
-            box = room.box
+        for box in site.spaces:
             rows, columns = (
                 slice(texels(box.y0), texels(box.y1) + 1),
                 slice(texels(box.x0), texels(box.x1) + 1),
@@ -53,11 +52,11 @@ class Light:
         return level[:, None] * self.colour * (1.2 if left[0] else 1.05)
 
 
-def floor(site: Site, light: Light) -> np.ndarray:
+def floor(site: Interior, light: Light, floorings: np.ndarray) -> np.ndarray:
     rng = site.rng("floor")
     image = np.zeros((*light.level.shape, 3), np.float32)
-    for room in site.rooms:
-        image[texels(room.box.y0) :, texels(room.box.x0) :] = rng.choice(FLOORINGS)
+    for box in site.spaces:
+        image[texels(box.y0) :, texels(box.x0) :] = rng.choice(floorings)
     shade = _mottle(light.level.shape, texels(TILE_M), 0.05, rng) * _mottle(light.level.shape, 2, 0.03, rng)
     return image * (shade * light.level)[..., None] * light.colour.astype(np.float32)
 
@@ -81,7 +80,7 @@ def wall(length_m: float, height_m: float, paint: np.ndarray, rng: np.random.Gen
             _shelves(image[: texels(2.0), columns], rng)
         else:
             bottom_m = rng.uniform(0.4, 1.3)
-            _poster(image[texels(bottom_m) : texels(bottom_m + rng.uniform(0.5, 1.1)), columns], rng)
+            poster(image[texels(bottom_m) : texels(bottom_m + rng.uniform(0.5, 1.1)), columns], rng)
         at_m += width_m + rng.uniform(0.2, 1.4)
     return image * _mottle(image.shape[:2], 3, 0.015, rng)[..., None]
 
@@ -92,7 +91,7 @@ def furniture(length_m: float, height_m: float, rng: np.random.Generator) -> np.
     return image
 
 
-def _poster(image: np.ndarray, rng: np.random.Generator) -> None:
+def poster(image: np.ndarray, rng: np.random.Generator) -> None:
     image[:] = FINISHES[2]
     picture = image[1:-1, 1:-1]
     picture[:] = rng.uniform(0.3, 1.0, 3)

@@ -1,7 +1,7 @@
 """What a level camera sees, by casting one ray for each column of pixels."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
@@ -9,7 +9,7 @@ from numba import njit
 
 from firmware_bridge.readings import IMAGE_HEIGHT, IMAGE_WIDTH
 from firmware_bridge.simulator import textures
-from firmware_bridge.simulator.site import CEILING_M, Site
+from firmware_bridge.simulator.site import CEILING_M, Furniture, Interior, Site
 from firmware_bridge.simulator.textures import TEXELS_PER_M
 
 CAMERA_HEIGHT_M = 0.6  # below the lowest furniture, so that no top is ever seen
@@ -19,17 +19,21 @@ WHITE = 200  # in the atlas, which leaves room for brighter things
 EXPOSED_MEAN = 115.0
 NOISE_LEVELS = 2.5  # at a gain of 1
 
+Surface = tuple[np.ndarray, float, np.ndarray]  # upright, seen from its left: segment, height and texture
 
-class Scenery:
+
+class Atlas:
     """One visit's surfaces, lit and packed into one image: the floor, the ceiling, then rows of faces."""
 
-    def __init__(self, site: Site, visit: int) -> None:
+    def __init__(
+        self, site: Interior, visit: int, surfaces: Iterable[Surface], floorings: np.ndarray
+    ) -> None:
         light = textures.Light(site, visit)
         self._ceiling_row, width = light.level.shape
-        blocks = [_stored(textures.floor(site, light)), _stored(textures.ceiling(light))]
+        blocks = [_stored(textures.floor(site, light, floorings)), _stored(textures.ceiling(light))]
         row_height = textures.texels(CEILING_M)
         faces, top, left = [], 2 * self._ceiling_row - row_height, width
-        for face, height_m, image in _faces(site, visit):
+        for face, height_m, image in surfaces:
             rows, columns = image.shape[:2]
             if left + columns > width:
                 blocks.append(np.zeros((row_height, width, 3), np.uint8))
@@ -41,15 +45,19 @@ class Scenery:
         self._atlas = np.vstack(blocks)
         self._noise = site.rng("pixels").standard_normal((4 * IMAGE_HEIGHT, IMAGE_WIDTH, 3), np.float32)
 
-    def view(self, x: float, y: float, heading: float) -> np.ndarray:
-        """(height, width, 3) uint8 RGB, without the camera's faults."""
+    def view(self, x: float, y: float, heading: float, faces: np.ndarray | None = None) -> np.ndarray:
+        """(height, width, 3) uint8 RGB, without the camera's faults. It shows all faces, or those given."""
+        faces = self._faces if faces is None else faces
         texel = np.zeros((2, IMAGE_HEIGHT, IMAGE_WIDTH), np.float32)
-        _cast(x, y, heading, self._faces, self._ceiling_row, np.empty((2, self._faces.shape[1])), texel)
+        _cast(x, y, heading, faces, self._ceiling_row, np.empty((2, faces.shape[1])), texel)
         return cv2.remap(self._atlas, texel[0], texel[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     def photograph(self, x: float, y: float, heading: float, rng: np.random.Generator) -> np.ndarray:
+        return self.exposed(self.view(x, y, heading), rng)
+
+    def exposed(self, view: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The view through a soft lens, with automatic exposure and the noise that its gain brings."""
-        image = cv2.GaussianBlur(self.view(x, y, heading), (3, 3), 0.6)
+        image = cv2.GaussianBlur(view, (3, 3), 0.6)
         gain = EXPOSED_MEAN / max(float(np.mean(cv2.mean(image)[:3])), 1.0) * rng.normal(1, 0.02)
         # Drawing fresh noise would cost more than the rest of the picture.
         start = rng.integers(self._noise.size - image.size)
@@ -57,18 +65,28 @@ class Scenery:
         return cv2.addWeighted(image, gain, noise, gain * NOISE_LEVELS, 0, dtype=cv2.CV_8U)
 
 
+class Scenery(Atlas):
+    """The offices."""
+
+    def __init__(self, site: Site, visit: int) -> None:
+        super().__init__(site, visit, _surfaces(site, visit), textures.FLOORINGS)
+
+
 def _stored(image: np.ndarray) -> np.ndarray:
     return np.minimum(image * WHITE, 255).astype(np.uint8)
 
 
-def _faces(site: Site, visit: int) -> Iterator[tuple[np.ndarray, float, np.ndarray]]:
-    """Each upright surface, seen from its left: its segment, its height and its texture."""
+def _surfaces(site: Site, visit: int) -> Iterator[Surface]:
     rng = site.rng("surfaces")
     for room in site.rooms:
         paint = rng.choice(textures.PAINTS)
         for face in room.walls:
             yield face, CEILING_M, textures.wall(math.dist(face[:2], face[2:]), CEILING_M, paint, rng)
-    for piece in site.furniture(visit):
+    yield from furniture_surfaces(site.furniture(visit), rng)
+
+
+def furniture_surfaces(pieces: Iterable[Furniture], rng: np.random.Generator) -> Iterator[Surface]:
+    for piece in pieces:
         sides = [textures.furniture(length_m, piece.height_m, rng) for length_m in piece.size]
         for side, face in enumerate(piece.box.sides):
             yield np.roll(face, 2), piece.height_m, sides[side % 2]
