@@ -5,7 +5,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from firmware_bridge.readings import AT_ORIGIN, Mount, Reading, Truth
+from firmware_bridge.readings import AT_ORIGIN, Anchors, Mount, Reading, Truth
 from models.site.poses import compose, interpolate
 
 R = TypeVar("R", bound=Reading)
@@ -24,6 +24,7 @@ class Recording:
     place: str | None = None  # names where a standing take was
     has_coordinates: bool = True  # False if `point` merely stands for `place`
     floor: str | None = None  # of the whole take; `truth.floor` wins over it
+    anchors: Anchors | None = None  # where the body was at a few instants; their floors win too
 
     @property
     def is_labelled(self) -> bool:

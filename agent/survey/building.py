@@ -9,6 +9,7 @@ import numpy as np
 from agent.progress import progress
 from agent.survey.plans import load_plans
 from agent.survey.store import Survey, take_number
+from agent.survey.take import Labels
 from firmware_bridge.errors import UserError
 from firmware_bridge.floors import FloorNames, find_floor, in_floor_order
 from models.recording import Recording
@@ -47,11 +48,14 @@ def load_building(survey: Survey, spelt_as: Iterable[str] = ()) -> Building:
 
 
 def _respelt(recording: Recording, names: FloorNames) -> Recording:
-    floor, truth = recording.floor and names.spell(recording.floor), recording.truth
-    if truth is not None and truth.floor is not None:
-        spellings, which = np.unique(truth.floor, return_inverse=True)
-        truth = replace(truth, floor=np.array([names.spell(str(text)) for text in spellings])[which])
-    return replace(recording, floor=floor, truth=truth)
+    def respelt(labels: Labels | None) -> Labels | None:
+        if labels is None or labels.floor is None:
+            return labels
+        spellings, which = np.unique(labels.floor, return_inverse=True)
+        return replace(labels, floor=np.array([names.spell(str(text)) for text in spellings])[which])
+
+    floor = recording.floor and names.spell(recording.floor)
+    return replace(recording, floor=floor, truth=respelt(recording.truth), anchors=respelt(recording.anchors))
 
 
 def _floors_of(recording: Recording) -> list[str]:

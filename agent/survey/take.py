@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -25,10 +25,13 @@ from firmware_bridge.device import Chunk, Decoder
 from firmware_bridge.errors import UserError
 from firmware_bridge.kinds import LABEL_KINDS, device_of
 from firmware_bridge.logs.tables import FLOOR, respell_floors
-from firmware_bridge.readings import Reading, Truth
+from firmware_bridge.readings import Anchors, Reading, Truth
 from models.recording import Recording
 
 log = logging.getLogger(__name__)
+
+R = TypeVar("R", bound=Reading)
+Labels = TypeVar("Labels", bound=Truth)
 
 MAX_RECORD_BYTES = 256 << 20
 MCAP_MAGIC = b"\x89MCAP0\r\n"
@@ -143,6 +146,7 @@ class Take:
             by_source[reading.source].append(reading)
         readings = [_in_time_order(batches[0].join(batches)) for batches in by_source.values()]
         truth = next((reading for reading in readings if type(reading) is Truth), None)
+        anchors = [reading for reading in readings if isinstance(reading, Anchors)]
         return Recording(
             visit=self.info.visit,
             name=self.info.name,
@@ -151,10 +155,15 @@ class Take:
             place=self.info.place,
             truth=None if truth is None else _with_whole_floors(truth, self.info.floor),
             floor=self.info.floor,
+            anchors=joined_anchors(anchors, self.info.floor),
         )
 
 
-def _with_whole_floors(truth: Truth, takes_floor: str | None) -> Truth:
+def joined_anchors(batches: list[Anchors], takes_floor: str | None) -> Anchors | None:
+    return _with_whole_floors(_in_time_order(Anchors.join(batches)), takes_floor) if batches else None
+
+
+def _with_whole_floors(truth: Labels, takes_floor: str | None) -> Labels:
     """Every row has a floor, or none has. A row that names none is on the take's, or else between floors."""
     if truth.floor is None or (truth.floor == "").all():
         return replace(truth, floor=None)
@@ -173,7 +182,7 @@ def is_finished(path: Path) -> bool:
         return file.read() == MCAP_MAGIC
 
 
-def _in_time_order(reading: Reading) -> Reading:
+def _in_time_order(reading: R) -> R:
     return reading if np.all(np.diff(reading.t) >= 0) else reading[np.argsort(reading.t, kind="stable")]
 
 

@@ -40,7 +40,7 @@ def plan(survey, tmp_path):
 
 def add(survey, *rows):
     manifest = survey.folder.with_name("manifest.csv")
-    manifest.write_text("\n".join(["take,kind,file,x,y,floor", *rows]))
+    manifest.write_text("\n".join(["take,kind,file,x,y,floor,start", *rows]))
     with extend_survey(survey.folder) as extension:
         return import_takes(read_manifest(manifest), extension)
 
@@ -127,8 +127,11 @@ def test_mistakes_with_floors_leave_the_survey_alone(survey, tmp_path):
 
 
 def test_anchors_are_kept_but_are_no_path(survey):
-    add(survey, WALK[0], "walk,anchors,stairs.csv")
+    survey.folder.with_name("dock.csv").write_text("t,x,y,floor\n0.5,7,7,f1")
+    add(survey, WALK[0], "walk,anchors,stairs.csv", "walk,anchors,dock.csv,,,,0.5")
     (take,) = survey.takes()
+    anchors = take.load().anchors
+    assert anchors.t.tolist() == [0, 0.5, 1, 3, 4] and anchors.floor.tolist() == ["F1"] * 3 + ["-1"] * 2
     assert not take.load().is_labelled and survey.floor_names() == ["F1", "-1"]
 
 
