@@ -21,6 +21,7 @@ COMMANDS = {
     "survey": "survey",
     "inspect": "inspect",
     "import": "import_",
+    "export": "export",
     "plan": "plan",
     "train": "train",
     "adapt": "adapt",

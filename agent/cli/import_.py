@@ -7,13 +7,17 @@ from agent.cli.options import NEW_PATH, force_option, json_option
 
 
 @click.command("import", epilog="Example: wayfix import manifest.csv -o lab.survey")
-@click.argument("source", metavar="MANIFEST|BAG", type=click.Path(exists=True, path_type=Path))
+@click.argument("source", metavar="MANIFEST|BAG|SURVEY", type=click.Path(exists=True, path_type=Path))
 @click.option("-o", "--output", required=True, type=NEW_PATH, help="The survey folder to make.")
 @click.option("--add", is_flag=True, help="Add the takes to an existing survey, in its frame.")
 @click.option("--visit", help="The visit on which a bag was recorded.")
 @click.option(
     "--option", "options", multiple=True, metavar="KEY=VALUE", help="A bag's setting, such as pose_topic=/tf."
 )
+@click.option(
+    "--same-frame", is_flag=True, help="The two surveys measure from one origin, along the same axes."
+)
+@click.option("--prefix", default="", metavar="TEXT", help="Put this before the names of a survey's takes.")
 @force_option
 @json_option
 def import_(
@@ -22,14 +26,17 @@ def import_(
     add: bool,
     visit: str | None,
     options: tuple[str, ...],
+    same_frame: bool,
+    prefix: str,
     force: bool,
     as_json: bool,
 ) -> None:
-    """Turn logs listed in a manifest, or one ROS 2 bag, into a survey."""
+    """Turn logs listed in a manifest, or a ROS 2 bag, into a survey; or merge two surveys."""
     from agent.survey.header import HEADER
     from agent.survey.importing import import_takes
-    from agent.survey.manifest import plan_bag, read_manifest
-    from agent.survey.store import extend_survey, new_survey
+    from agent.survey.manifest import Manifest, plan_bag, read_manifest
+    from agent.survey.merging import copy_survey, merge
+    from agent.survey.store import Survey, extend_survey, new_survey
     from firmware_bridge.devices.rosbag import is_bag
 
     if add and force:
@@ -38,16 +45,27 @@ def import_(
         raise click.ClickException(
             f"The survey {output} exists. Pass --add to extend it, or --force to replace its takes and plan."
         )
-    if source.is_dir() and not is_bag(source):
+    is_survey = (source / HEADER).exists()
+    if source.is_dir() and not (is_survey or is_bag(source)):
         raise click.ClickException(
-            f"{source} has no metadata.yaml. Name a manifest, or a .mcap or .db3 file."
+            f"{source} has no metadata.yaml or {HEADER}. Name a manifest, a survey, or a .mcap or .db3 file."
         )
-    if is_bag(source):
-        plans = [plan_bag(source, visit, dict(option.partition("=")[::2] for option in options))]
-    elif visit or options:
+    if (visit or options) and (is_survey or not is_bag(source)):
         raise click.UsageError("--visit and --option are for a bag. A manifest has columns for them.")
+    if (same_frame or prefix) and not is_survey:
+        raise click.UsageError("--same-frame and --prefix are for adding a survey. Leave them out.")
+    if is_survey and source.resolve() == output.resolve():
+        raise click.UsageError(f"{source} cannot be imported into itself. Name another survey.")
+
+    if is_survey and add:
+        summary = merge(Survey.open(source), output, same_frame, prefix)
+    elif is_survey:
+        original = Survey.open(source)
+        with new_survey(output, force, original.frame) as survey:
+            summary = copy_survey(original, survey, prefix)
     else:
-        plans = read_manifest(source)
-    with extend_survey(output) if add else new_survey(output, replace=force) as survey:
-        summary = import_takes(plans, survey)
+        settings = dict(option.partition("=")[::2] for option in options)
+        manifest = Manifest([plan_bag(source, visit, settings)]) if is_bag(source) else read_manifest(source)
+        with extend_survey(output) if add else new_survey(output, force, manifest.frame) as survey:
+            summary = import_takes(manifest, survey)
     click.echo(json.dumps(summary.as_json()) if as_json else summary)

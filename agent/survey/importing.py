@@ -15,7 +15,8 @@ from agent.config import Stream
 from agent.progress import progress
 from agent.runtime.logs import LogFile
 from agent.survey.editing import counted
-from agent.survey.manifest import TakePlan
+from agent.survey.manifest import Manifest, TakePlan
+from agent.survey.plans import save_plan
 from agent.survey.store import Survey
 from agent.survey.take import TakeInfo
 from firmware_bridge.attitude import describe_tilts, tilt_deg
@@ -28,6 +29,9 @@ from firmware_bridge.readings import Inertial, Reading, Truth
 log = logging.getLogger(__name__)
 
 MAX_TAKE_S = 7 * 24 * 3600
+ANCHOR_SLACK_S = 60.0  # a take's only anchor may come before a slow sensor's first reading
+
+Spans = dict[str, tuple[float, float]]
 
 
 @dataclass
@@ -75,22 +79,24 @@ class Summary:
         return "\n".join([", ".join(totals), *floors, *attitudes, *losses])
 
 
-def import_takes(plans: list[TakePlan], survey: Survey) -> Summary:
+def import_takes(manifest: Manifest, survey: Survey) -> Summary:
+    for floor, floor_plan in manifest.floor_plans.items():
+        save_plan(floor_plan, survey.folder, floor)
     summary = Summary()
-    for plan in progress(plans, "importing"):
+    for plan in progress(manifest.takes, "importing"):
         _import_take(plan, survey, summary)
     summary.floors = in_floor_order(survey.floor_names())
     return summary
 
 
 def _import_take(plan: TakePlan, survey: Survey, summary: Summary) -> None:
-    spans: dict[str, tuple[float, float]] = {}
+    spans: Spans = {}
     sensors = [file for file in plan.files if file.stream.kind not in (*LABEL_KINDS, "odometry", "pressure")]
     logs = [_checked_chunks(file, summary, spans, sensors) for file in plan.files]
     chunks: Iterable[tuple[Stream, Chunk]] = heapq.merge(*logs, key=lambda item: item[1].t)
     first = next(iter(chunks))
     first_t = math.floor(first[1].t - MAX_CHUNK_SPAN_S) if first[1].t < 0 else 0
-    info = TakeInfo(plan.visit, plan.name, plan.point, plan.place, first_t=first_t, floor=plan.floor)
+    info = TakeInfo(plan.visit, plan.name, plan.point, plan.place, plan.simulated, first_t, plan.floor)
     with survey.write_take(info) as take:
         for stream, chunk in itertools.chain([first], chunks):
             if chunk.t - first[1].t > MAX_TAKE_S:
@@ -101,12 +107,9 @@ def _import_take(plan: TakePlan, survey: Survey, summary: Summary) -> None:
                 take.write(stream, chunk)
             except UserError as error:  # about a floor that its labels name
                 raise UserError(f"{plan.files[0].where}: take {plan.name!r}: {error}") from None
-    if "truth" in spans:
-        labelled = spans.pop("truth")
-        for name, span in spans.items():
-            if span[1] < labelled[0] or span[0] > labelled[1]:
-                truth, sensor = (f"{first:g} to {last:g} s" for first, last in (labelled, span))
-                raise _clocks_differ(plan, f"truth covers {truth}, and {name} {sensor}")
+    labels = {kind: spans.pop(kind) for kind in LABEL_KINDS if kind in spans}
+    if not plan.is_on_one_clock:
+        _check_overlap(plan, labels, spans)
     if not spans:
         raise UserError(
             f"{plan.files[0].where}: the take {plan.name!r} has a truth file and no sensor. "
@@ -117,6 +120,14 @@ def _import_take(plan: TakePlan, survey: Survey, summary: Summary) -> None:
     summary.takes += 1
 
 
+def _check_overlap(plan: TakePlan, labels: Spans, sensors: Spans) -> None:
+    for (kind, labelled), (name, span) in itertools.product(labels.items(), sensors.items()):
+        slack_s = ANCHOR_SLACK_S if kind == "anchors" else 0
+        if span[1] + slack_s < labelled[0] or span[0] - slack_s > labelled[1]:
+            truth, sensor = (f"{first:g} to {last:g} s" for first, last in (labelled, span))
+            raise _clocks_differ(plan, f"{kind} covers {truth}, and {name} {sensor}")
+
+
 def _clocks_differ(plan: TakePlan, evidence: str) -> UserError:
     return UserError(
         f"{plan.files[0].where}: the files of take {plan.name!r} are not on one clock: {evidence}. "
@@ -125,7 +136,7 @@ def _clocks_differ(plan: TakePlan, evidence: str) -> UserError:
 
 
 def _checked_chunks(
-    file: LogFile, summary: Summary, spans: dict[str, tuple[float, float]], sensors: list[LogFile]
+    file: LogFile, summary: Summary, spans: Spans, sensors: list[LogFile]
 ) -> Iterator[tuple[Stream, Chunk]]:
     """Decode each chunk on its way into the take, to count it and to note the time that the file spans.
 
@@ -156,6 +167,6 @@ def _checked_chunks(
     summary.dropped += decoder.dropped
     if accelerations:
         summary.tilts_deg[str(file.stream)].append(tilt_deg(acceleration_sum / accelerations))
-    name = "truth" if file.stream.kind in LABEL_KINDS else str(file.stream)
+    name = file.stream.kind if file.stream.kind in LABEL_KINDS else str(file.stream)
     earlier = spans.get(name, (first, last))
     spans[name] = (min(first, earlier[0]), max(last, earlier[1]))

@@ -2,6 +2,8 @@
 
 import math
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,16 +13,21 @@ from msgspec import inspect
 
 from agent.config import convert
 from agent.runtime.logs import LogFile, open_log, settings_type
+from agent.survey.plan_files import read_ros_map
 from firmware_bridge.devices import rosbag
 from firmware_bridge.errors import UserError
 from firmware_bridge.floors import FloorNames
 from firmware_bridge.kinds import KINDS, LABEL_KINDS, device_of, guess_kind, head_of
 from firmware_bridge.logs.csv_table import Row, has_columns, read_rows
+from firmware_bridge.logs.formulas import unguarded
+from models.site.plan import Plan
 
 DEFAULT_VISIT = "1"
 REQUIRED, OPTIONAL = ("kind", "file"), ("visit", "take", "name", "start", "x", "y", "place", "floor")
 NAMES = {"visit", "take", "name", "place"}
 MOUNT_COLUMNS = {"mount_x": "x", "mount_y": "y", "yaw": "yaw"}
+PLAN_KIND = "plan"
+FRAME = "site_frame"  # `export` writes it, so it also marks the rows that need no second-guessing
 
 
 @dataclass
@@ -31,30 +38,78 @@ class TakePlan:
     place: str | None = None
     files: list[LogFile] = field(default_factory=list)
     floor: str | None = None
+    simulated: bool = False
+    is_on_one_clock: bool = False  # for certain, however its files' times overlap
 
 
-def read_manifest(manifest: Path) -> list[TakePlan]:
+@dataclass
+class Manifest:
+    takes: list[TakePlan]
+    floor_plans: dict[str, Plan] = field(default_factory=dict)
+    frame: str | None = None
+
+
+def read_manifest(path: Path) -> Manifest:
+    rows = _rows(path)
+    frames = {row.text(FRAME) for row in rows} - {""}
+    if len(frames) > 1:
+        raise UserError(
+            f"{path} names {len(frames)} frames in {FRAME}, and a survey has one. "
+            "Import each by itself, or clear the column if they are the same."
+        )
+    of_plans = [row for row in rows if row.text("kind").lower() == PLAN_KIND]
+    takes = _takes([row for row in rows if row not in of_plans], path)
+    return Manifest(takes, _floor_plans(of_plans, path.parent), min(frames, default=None))
+
+
+def _rows(manifest: Path) -> list[Row]:
     kinds = _kinds_in(manifest)
-    plans: dict[tuple[str, str], TakePlan] = {}
     settings = {column for kind in kinds for column in _setting_columns(kind)}
-    rows = list(read_rows(manifest, REQUIRED, (*OPTIONAL, *MOUNT_COLUMNS, *settings)))
-    _spell_alike(rows)
+    rows = list(read_rows(manifest, REQUIRED, (*OPTIONAL, *MOUNT_COLUMNS, "simulated", FRAME, *settings)))
+    for row in rows:
+        row.cells[:] = map(unguarded, row.cells)
+    _spell_alike([row for row in rows if not row.text(FRAME)])
+    return rows
+
+
+@contextmanager
+def _blaming(row: Row) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise error if row.where in str(error) else UserError(f"{row.where}: {error}") from None
+
+
+def _floor_plans(rows: list[Row], folder: Path) -> dict[str, Plan]:
+    plans: dict[str, Plan] = {}
+    floors = FloorNames()
+    for row in rows:
+        with _blaming(row):
+            floor = row.text("floor") and floors.spell(row.text("floor"))
+            if floor in plans:
+                raise UserError("This is a second plan of one floor. Give each plan its own `floor`.")
+            plans[floor] = read_ros_map(_kind_and_path(row, folder)[1])
+    return plans
+
+
+def _takes(rows: list[Row], manifest: Path) -> list[TakePlan]:
+    plans: dict[tuple[str, str], TakePlan] = {}
     taken_names = {row.text("take") for row in rows}
     floors = FloorNames()
     for row in rows:
-        try:
+        with _blaming(row):
             kind, path = _kind_and_path(row, manifest.parent)
             visit, name = row.text("visit") or DEFAULT_VISIT, row.text("take")
             if not name:
                 name = _unused(path.stem, taken_names)
                 taken_names.add(name)
             plan = plans.setdefault((visit, name), TakePlan(visit, name))
+            plan.simulated |= row.text("simulated").lower() in ("1", "true", "yes")
+            plan.is_on_one_clock = bool(row.text(FRAME)) and (plan.is_on_one_clock or not plan.files)
             _label(row, plan)
             _set_floor(row, plan, floors)
             for file in open_log(kind, _settings(row, kind), path, row.number("start"), row.where):
                 _add(file, plan)
-        except UserError as error:
-            raise error if row.where in str(error) else UserError(f"{row.where}: {error}") from None
     if not plans:
         raise UserError(f"{manifest} lists no file.")
     return list(plans.values())
@@ -97,7 +152,8 @@ def _kind_and_path(row: Row, folder: Path) -> tuple[str, Path]:
     if not kind or not row.text("file"):
         lack = "file" if kind else "kind"
         raise UserError(f"This row has no {lack}. Fill it in, or remove the row if it is a total or a note.")
-    settings_type(kind)  # a wrong kind is the first thing to say
+    if kind != PLAN_KIND:
+        settings_type(kind)  # a wrong kind is the first thing to say
     path = folder / Path(row.text("file").replace("\\", "/")).expanduser()
     if not path.exists():
         raise UserError(f"There is no file {path}. A file is named absolutely, or relative to the manifest.")

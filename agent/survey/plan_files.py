@@ -1,4 +1,4 @@
-"""Reading a plan from a picture with a scale, or from a ROS map."""
+"""Reading a plan from a picture with a scale or from a ROS map, and writing it as a ROS map."""
 
 import io
 import math
@@ -18,6 +18,7 @@ MAX_PIXELS = 25_000_000
 MAX_DESCRIPTION_BYTES = 4096
 MAX_SIDE_M = 10_000.0
 DARK = 0.65  # ROS's usual threshold
+WALL, UNKNOWN, FREE = 0, 205, 254  # the greys that ROS saves
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
@@ -32,6 +33,7 @@ class RosMap(msgspec.Struct):
     occupied_thresh: Share = DARK
     free_thresh: Share = 0.196
     mode: Literal["trinary", "scale", "raw"] = "trinary"
+    picture: str | None = None  # our own key, which ROS ignores: what is shown in place of `image`
 
 
 def read_picture(
@@ -49,17 +51,44 @@ def read_ros_map(path: Path) -> Plan:
         ros = msgspec.convert(yaml.safe_load(path.read_bytes()), RosMap, strict=False)
     except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
         raise UserError(f"{path} is not a ROS map.yaml: {' '.join(str(error).split())}.") from None
-    image = path.parent / ros.image
-    if not image.is_file():
-        raise UserError(f"{path} names the image {image}, which is missing. Copy it there, or edit `image`.")
-    picture = _open(image)
+    picture = _open_beside(path, "image", ros.image)
     brightness = _brightness(picture)
     if ros.mode == "raw":  # the pixels are percentages, and more than 100 is unknown
         occupancy = np.where(brightness * 255 < 100.5, brightness * 2.55, np.nan)
     else:
         occupancy = brightness if ros.negate else 1 - brightness
-    plan = _placed(picture, ros.resolution, ros.origin, occupancy > ros.occupied_thresh)
-    return replace(plan, floor=occupancy < ros.free_thresh)
+    walls, floor = occupancy > ros.occupied_thresh, occupancy < ros.free_thresh
+    if ros.picture is None:
+        return replace(_placed(picture, ros.resolution, ros.origin, walls), floor=floor)
+    drawing = _open_beside(path, "picture", ros.picture)
+    if drawing.size != picture.size:
+        raise UserError(f"{path}: `picture` and `image` differ in size. Remove the line `picture`.")
+    plan = _placed(drawing, ros.resolution, ros.origin, walls if (walls | floor).any() else None)
+    return replace(plan, floor=floor if floor.any() else None)
+
+
+def write_ros_map(plan: Plan, path: Path) -> None:
+    """Two pictures go beside `path`: the occupancy, and the plan as it was drawn."""
+    greys = np.full(plan.size_px[::-1], UNKNOWN, np.uint8)
+    for mask, grey in ((plan.floor, FREE), (plan.walls, WALL)):
+        if mask is not None:
+            greys[mask] = grey
+    image, picture = "occupancy.png", "picture.png"
+    ros = RosMap(image, plan.metres_per_pixel, plan.origin, picture=picture)
+    keys = msgspec.to_builtins(ros) | {"negate": 0}  # ROS reads it as a number
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(yaml.safe_dump(keys, default_flow_style=None, sort_keys=False))
+    Image.fromarray(greys[::-1]).save(path.with_name(image))
+    path.with_name(picture).write_bytes(plan.png)
+
+
+def _open_beside(description: Path, key: str, name: str) -> Image.Image:
+    path = description.parent / name
+    if not path.is_file():
+        raise UserError(
+            f"{description} names the image {path}, which is missing. Copy it there, or edit `{key}`."
+        )
+    return _open(path)
 
 
 def _open(path: Path) -> Image.Image:

@@ -47,6 +47,11 @@ def save_plan(plan: Plan, survey_folder: Path, floor: str = "") -> str:
     return floor
 
 
+def is_same_plan(one: Plan, other: Plan) -> bool:
+    ours, theirs = one.as_arrays(), other.as_arrays()
+    return ours.keys() == theirs.keys() and all(np.array_equal(ours[name], theirs[name]) for name in ours)
+
+
 def _read(path: Path) -> tuple[str, Plan | None]:
     try:
         with path.open("rb") as file, np.load(file) as arrays:

@@ -1,20 +1,24 @@
 """The survey folder: `survey.json`, the takes in `takes/`, and removed takes in `removed/`."""
 
 import fcntl
+import logging
 import os
 import re
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from agent.files import staging_area, sync
 from agent.survey.header import HEADER, enter_floor, read_header, write_header
-from agent.survey.plans import PLAN_FILE, PLANS
+from agent.survey.plans import PLAN_FILE, PLANS, is_same_plan, load_plans, plan_path
 from agent.survey.take import Take, TakeInfo, TakeWriter, is_blank
 from firmware_bridge.errors import UserError
+from firmware_bridge.floors import find_floor
+
+log = logging.getLogger(__name__)
 
 KEPT, REMOVED = "takes", "removed"
 
@@ -72,10 +76,13 @@ def take_number(path: Path) -> int:
     return int(found[0]) if found else 0
 
 
+def slug(text: str) -> str:
+    """Names are users' text, so only their plain characters reach a file's name."""
+    return re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")[:60]
+
+
 def take_file_name(number: int, info: TakeInfo) -> str:
-    """Names are users' text, so only their plain characters reach the file's name."""
-    slug = re.sub(r"[^A-Za-z0-9]+", "-", f"{info.visit} {info.name}").strip("-")[:60]
-    return f"{number:05}-{slug}.mcap"
+    return f"{number:05}-{slug(f'{info.visit} {info.name}')}.mcap"
 
 
 @contextmanager
@@ -124,18 +131,41 @@ def _files_of_others(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def extend_survey(folder: Path) -> Iterator[Survey]:
-    """An empty survey whose takes join those at `folder` when the block ends without an error."""
+def extend_survey(
+    folder: Path, frame: str | None = None, if_repeated: str = "Give it another visit or name."
+) -> Iterator[Survey]:
+    """An empty survey whose takes and plans join those at `folder` when the block ends without an error.
+
+    `frame` then replaces the survey's own.
+    """
     survey = Survey.open(folder)
     with sole_recorder(folder), staging_area(folder / HEADER) as staging:
-        extension = Survey.create(staging / "new", survey.frame, survey.floor_names())
+        extension = Survey.create(staging / "new", frame or survey.frame, survey.floor_names())
         yield extension
-        takes = extension.takes()
         existing = {str(take) for take in survey.takes()}
-        if repeated := [str(take) for take in takes if str(take) in existing]:
-            raise UserError(f"{folder} already has the take {repeated[0]}. Give it another visit or name.")
-        for floor in extension.floor_names():
-            survey.enter_floor(floor)
-        for take in takes:
-            take.path.rename(survey.new_take_path(take.info))
-        sync(folder / KEPT)
+        if repeated := [str(take) for take in extension.takes() if str(take) in existing]:
+            raise UserError(f"{folder} already has the take {repeated[0]}. {if_repeated}")
+        _move_in(extension, survey)
+
+
+def _move_in(extension: Survey, survey: Survey) -> None:
+    """All of it, or after an error or an interrupt none."""
+    moves, own_plans = {}, load_plans(survey.folder)
+    for floor, plan in load_plans(extension.folder).items():
+        if (own := find_floor(floor, own_plans)) is None:
+            moves[plan_path(extension.folder, floor)] = plan_path(survey.folder, floor)
+        elif not is_same_plan(plan, own_plans[own]):
+            which = f" of floor {floor}" if floor else ""
+            log.warning("%s keeps its own plan%s. `wayfix plan --force` replaces it.", survey.folder, which)
+    for number, take in enumerate(extension.takes(), survey.next_number()):
+        moves[take.path] = survey.folder / KEPT / take_file_name(number, take.info)
+    with ExitStack() as undo:
+        undo.callback(write_header, survey.folder, survey.frame, survey.floor_names())
+        write_header(survey.folder, extension.frame, extension.floor_names())
+        for source, target in moves.items():
+            target.parent.mkdir(exist_ok=True)
+            undo.callback(target.unlink, missing_ok=True)
+            source.rename(target)
+        for parent in {survey.folder, *(target.parent for target in moves.values())}:
+            sync(parent)
+        undo.pop_all()

@@ -5,7 +5,7 @@ import logging
 import os
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -23,7 +23,7 @@ from zstandard import ZstdError
 from agent.config import Stream
 from firmware_bridge.device import Chunk, Decoder
 from firmware_bridge.errors import UserError
-from firmware_bridge.kinds import LABEL_KINDS, device_of
+from firmware_bridge.kinds import KINDS, LABEL_KINDS, device_of
 from firmware_bridge.logs.tables import FLOOR, respell_floors
 from firmware_bridge.readings import Anchors, Reading, Truth
 from models.recording import Recording
@@ -132,19 +132,29 @@ class Take:
                 settings = msgspec.json.decode(record.metadata["settings"], type=device_of(kind).settings)
                 streams[record.id] = Stream(kind, settings)
 
-    def readings(self) -> Iterator[Reading]:
-        """Every batch, in the order of their last rows. A walk's labels follow the leg that they label."""
+    def decoded(self, kinds: Container[str] = KINDS) -> Iterator[tuple[Stream, Chunk, list[Reading]]]:
         decoders: dict[str, Decoder] = {}
         for stream, chunk in self.chunks():
+            if stream.kind not in kinds:
+                continue
             if str(stream) not in decoders:
                 decoders[str(stream)] = device_of(stream.kind).decoder(stream.settings)
-            yield from filter(len, decoders[str(stream)].decode(chunk))
+            yield stream, chunk, list(filter(len, decoders[str(stream)].decode(chunk)))
 
-    def load(self) -> Recording:
+    def readings(self, kinds: Container[str] = KINDS) -> Iterator[Reading]:
+        """Every batch, in the order of their last rows. A walk's labels follow the leg that they label."""
+        for _, _, readings in self.decoded(kinds):
+            yield from readings
+
+    def joined_readings(self) -> list[Reading]:
+        """One batch for each source, the labels' too."""
         by_source = defaultdict(list)
         for reading in self.readings():
             by_source[reading.source].append(reading)
-        readings = [_in_time_order(batches[0].join(batches)) for batches in by_source.values()]
+        return [_in_time_order(batches[0].join(batches)) for batches in by_source.values()]
+
+    def load(self) -> Recording:
+        readings = self.joined_readings()
         truth = next((reading for reading in readings if type(reading) is Truth), None)
         anchors = [reading for reading in readings if isinstance(reading, Anchors)]
         return Recording(

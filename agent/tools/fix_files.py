@@ -3,17 +3,16 @@
 import csv
 import io
 import math
-import re
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from agent.estimator.fix import Fix
 from agent.survey.take import TakeInfo
+from firmware_bridge.logs.formulas import guarded, guarded_floor
 
 CSV_FIX_COLUMNS = ("t", "state", "x", "y", "heading", "radius95")
 CSV_COLUMNS = ("visit", "take", *CSV_FIX_COLUMNS, "place", "sensors", "bundle", "frame", "simulated")
-FORMULA_MARKS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def json_line(fix: Fix, take: TakeInfo) -> str:
@@ -30,18 +29,13 @@ def csv_line(fix: Fix, take: TakeInfo, has_floors: bool = False) -> str:
         fix.frame,
         int(take.simulated or fix.simulated is True),
     ]
-    cells = list(map(_never_a_formula, cells))
-    if has_floors:  # floor -1 is a number to a spreadsheet, and must keep its name
-        floor = fix.floor or ""
-        cells.append(floor if re.fullmatch(r"[+-][0-9]+", floor) else _never_a_formula(floor))
+    cells = [guarded(cell) if isinstance(cell, str) else cell for cell in cells]
+    if has_floors:
+        cells.append(guarded_floor(fix.floor or ""))
     line = io.StringIO()
     # Text is always quoted, or a spreadsheet that splits at semicolons would start a cell inside a name.
     csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(cells)
     return line.getvalue()
-
-
-def _never_a_formula(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_MARKS) else cell
 
 
 def tum_line(fix: Fix, take: TakeInfo) -> str:

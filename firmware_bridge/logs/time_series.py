@@ -11,6 +11,7 @@ import numpy as np
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.logs.csv_table import Table, has_columns
+from firmware_bridge.logs.formulas import unguarded
 from firmware_bridge.logs.table_cells import UNITS
 
 log = logging.getLogger(__name__)
@@ -93,7 +94,7 @@ def select(block: Columns, rows: np.ndarray | slice) -> Columns:
 
 def _parse_column(table: Table, name: str, cells: list[str], lines: list[int]) -> np.ndarray:
     if name not in UNITS:
-        return np.array([cell.strip() for cell in cells], object)
+        return np.array([unguarded(cell.strip()) for cell in cells], object)
     values = _parse_plain(cells, table.decimal_mark)
     if values is None:
         values = np.array([table.number(name, cell, line) for cell, line in zip(cells, lines, strict=True)])

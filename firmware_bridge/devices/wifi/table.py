@@ -21,6 +21,7 @@ MAX_SCAN_STEP_S = 45.0  # 20 scans a second, timed in milliseconds, is beyond it
 MAC_BITS = 48
 
 _MAC = re.compile(r"[0-9a-f]{2}([:.-]?[0-9a-f]{2}){5}")
+_NUMBERED = re.compile(r"wayfix:([0-9a-f]{13})")  # stands for a name, of which only the hash is kept
 
 
 def address_number(text: str) -> int:
@@ -28,7 +29,14 @@ def address_number(text: str) -> int:
     text = unicodedata.normalize("NFKC", text).strip().lower()
     if _MAC.fullmatch(text):
         return int(re.sub("[:.-]", "", text), 16)
+    if numbered := _NUMBERED.fullmatch(text):
+        return int(numbered[1], 16)
     return 1 << MAC_BITS | int.from_bytes(hashlib.blake2b(text.encode(), digest_size=MAC_BITS // 8).digest())
+
+
+def address_text(number: int) -> str:
+    """What `address_number` reads as this number."""
+    return f"wayfix:{number:013x}" if number >> MAC_BITS else number.to_bytes(MAC_BITS // 8).hex(":")
 
 
 def _heard(dbm: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from agent.survey.importing import import_takes
-from agent.survey.manifest import plan_bag, read_manifest
+from agent.survey.manifest import Manifest, plan_bag, read_manifest
 from agent.survey.store import Survey, new_survey
 from agent.tools.inspection.files import inspect_path
 from firmware_bridge.errors import UserError
@@ -33,7 +33,7 @@ ROBOT = {
 
 def load(folder, plans):
     with new_survey(folder / "survey", replace=True) as survey:
-        summary = import_takes(plans, survey)
+        summary = import_takes(Manifest(plans), survey)
     return Survey.open(folder / "survey").takes()[0].load(), +summary.dropped
 
 
@@ -173,7 +173,7 @@ def test_a_manifest_joins_a_bag_and_another_log(tmp_path):
     (tmp_path / "m.csv").write_text(
         "take,kind,file,start,image_topics\na,rosbag,bag,2,none\na,rssi,scans.csv"
     )
-    take, _ = load(tmp_path, read_manifest(tmp_path / "m.csv"))
+    take, _ = load(tmp_path, read_manifest(tmp_path / "m.csv").takes)
     assert (take.span, take.truth.t[0], take.of(Images)) == ((0, 5), pytest.approx(2), [])
 
 
