@@ -97,7 +97,7 @@ class Inertial(Reading):
     ROWS = ("acceleration", "rotation")
 
     acceleration: np.ndarray  # (n, 3) m/s², gravity included
-    rotation: np.ndarray  # (n, 3) rad/s
+    rotation: np.ndarray  # (n, 3) rad/s; NaN throughout without a gyroscope
 
 
 IMAGE_WIDTH, IMAGE_HEIGHT = 160, 120

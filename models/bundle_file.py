@@ -13,11 +13,13 @@ import msgspec
 import numpy as np
 
 from firmware_bridge.errors import UserError
+from firmware_bridge.floors import MAX_FLOORS
 from models.bundle import Bundle, Card
+from models.migration import card_from_format1, senses_from_format1
 from models.network import Network
 from models.senses.sense import SenseModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "bundle.json"
 MAX_FILE_BYTES = 128 << 20
 MAX_UNPACKED_BYTES = 256 << 20
@@ -123,13 +125,16 @@ def unpack(data: bytes, self_test: bool = False) -> Bundle:
             _check_size(archive)
             text = _read(archive, MANIFEST)
             version = msgspec.json.decode(text, type=Version).format
-            if version != FORMAT_VERSION:
+            if not 1 <= version <= FORMAT_VERSION:
                 raise UserError(
-                    f"it has bundle format {version}; this wayfix reads {FORMAT_VERSION}. Upgrade wayfix."
+                    f"it has bundle format {version}; this wayfix reads up to {FORMAT_VERSION}. Upgrade it."
                 )
             if damage:
                 raise ValueError(damage)
-            manifest = msgspec.json.decode(text, type=Manifest)
+            fields = msgspec.json.decode(text)
+            if version == 1:
+                fields["card"] = card_from_format1(fields["card"])
+            manifest = msgspec.convert(fields, Manifest)
             _check_manifest(manifest, archive)
             if self_test:
                 for network, examples in manifest.self_tests.items():
@@ -169,6 +174,8 @@ def _assemble(manifest: Manifest, archive: zipfile.ZipFile, identity: str) -> Bu
         )
 
     senses, baselines = list(map(model, manifest.senses)), list(map(model, manifest.baselines))
+    if manifest.format == 1:
+        senses = senses_from_format1(senses)
     return Bundle(manifest.card, senses, baselines, arrays(manifest.arrays), identity)
 
 
@@ -213,19 +220,23 @@ def _check_card(card: Card) -> None:
     box, motion = card.bounds, card.motion
     if not (0 <= box.x1 - box.x0 <= MAX_SITE_M and 0 <= box.y1 - box.y0 <= MAX_SITE_M):
         raise ValueError(f"its bounds are inside out, or wider than {MAX_SITE_M:g} m")
+    if not (len(card.floors) <= MAX_FLOORS and 0.1 <= card.straying.usual_m <= card.straying.reach_m <= 100):
+        raise ValueError("its floors or its reach are absurd")
     if not all(name.isprintable() and len(name) <= MAX_NAME_LENGTH for name in (card.frame, card.method)):
         raise ValueError("its frame or method is not a short name")
     # No trial run would show these: they give fixes, with a radius that is nonsense.
     noises = motion.position_noise_m, motion.heading_noise_per_m, motion.heading_noise_per_rad
     sizes = (
-        *card.radius_margin_m.values(),
+        card.radius_scale,
+        card.radius_margin_m,
+        motion.stride_gain,
         *noises,
         motion.usual_speed,
         motion.top_speed,
         *map(abs, motion.lever_m),
     )
     if not all(0 <= size <= MAX_SITE_M for size in sizes):
-        raise ValueError("its radius margins or its motion model are negative or absurd")
+        raise ValueError("its radius or its motion model are negative or absurd")
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -1,6 +1,7 @@
 """A take in memory, as trainers see it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self, TypeVar
 
 import numpy as np
@@ -41,6 +42,32 @@ class Recording:
             return self.truth.pose[:, :2]
         return np.array([self.point] if self.point else []).reshape(-1, 2)
 
+    @cached_property
+    def floors(self) -> np.ndarray:
+        """The name of each label's floor; "" if it has none."""
+        if self.truth is not None and self.truth.floor is not None:
+            return self.truth.floor
+        return np.full(len(self.positions), self.floor or "")
+
+    @cached_property
+    def is_joined(self) -> np.ndarray:
+        """Whether the path from each label to the next is known."""
+        if self.truth is None:
+            return np.empty(0, bool)
+        return (np.diff(self.truth.t) <= MAX_LABEL_GAP_S) & (self.floors[1:] == self.floors[:-1])
+
+    @property
+    def floor_changes(self) -> np.ndarray:
+        """The labels after which the body is on another floor."""
+        return np.flatnonzero(self.floors[1:] != self.floors[:-1])
+
+    @property
+    def duration_s(self) -> float:
+        return self.span[1] - self.span[0]
+
+    def __str__(self) -> str:
+        return f"{self.visit}/{self.name}"
+
     def of(self, kind: type[R]) -> list[R]:
         return [reading for reading in self.readings if isinstance(reading, kind)]
 
@@ -48,7 +75,7 @@ class Recording:
         """Rows of x, y, heading; NaN where unknown. The mount's offset applies where the heading is known."""
         if self.truth is None:
             return np.tile([*(self.point or (np.nan, np.nan)), np.nan], (len(t), 1))
-        poses = interpolate(self.truth.t, self.truth.pose, t, MAX_LABEL_GAP_S)
+        poses = interpolate(self.truth.t, self.truth.pose, t, self.is_joined)
         has_heading = np.isfinite(poses[:, 2])
         poses[has_heading] = compose(poses[has_heading], np.array([mount.x, mount.y, 0.0]))
         return poses

@@ -43,5 +43,5 @@ def locate(bundle: Path, survey: Path, format_: str, name: str | None, no_tracke
         for take in progress(takes, "locating")
         for fix in check.replay(Engine(model, track=not no_tracker), take.readings(), str(take))
     )
-    for line in fix_lines(format_, fixes, has_floors=bool(getattr(model.card, "floor_names", []))):
+    for line in fix_lines(format_, fixes, has_floors=bool(model.card.floor_names)):
         sys.stdout.buffer.write(line.encode())

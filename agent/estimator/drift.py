@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from agent.estimator.panel import Seat
+from agent.estimator.pool import Pool
 from models.senses.sense import UNFAMILIAR
 
 MEMORY_S = 1800.0
@@ -14,7 +14,6 @@ MIN_HEARD_S = 3.0
 # A day at the dock says little about the site, so a stop counts only this long.
 LONGEST_STOP_S = 60.0
 ADAPT_ABOVE, SURVEY_ABOVE = 0.8, UNFAMILIAR
-LEAST_NOVELTY = 0.05
 
 
 class Drift(msgspec.Struct, frozen=True):
@@ -32,16 +31,18 @@ class DriftMeter:
         ] = {}  # sense -> seconds heard, and their sum of log novelty
         self._stood_s = 0.0
 
-    def note(self, seats: Iterable[Seat], now: float, period_s: float, is_standing: bool) -> None:
+    def note(self, pools: Iterable[Pool], now: float, period_s: float, is_standing: bool) -> None:
         self._stood_s = self._stood_s + period_s if is_standing else 0.0
         if self._stood_s > LONGEST_STOP_S:
             return
         fading = math.exp(-period_s / MEMORY_S)
-        for seat in seats:
-            if seat.evidence and seat.standing(now) != "silent":
-                heard_s, total = self._sums.get(seat.name, (0.0, 0.0))
-                log_novelty = math.log(max(seat.evidence.novelty, LEAST_NOVELTY))
-                self._sums[seat.name] = (fading * heard_s + period_s, fading * total + period_s * log_novelty)
+        novelties: dict[str, float] = {}  # a sensor with several senses is as familiar as its best
+        for pool in pools:
+            if pool.sense.locates and not pool.is_silent(now):
+                novelties[pool.name] = min(pool.novelty, novelties.get(pool.name, math.inf))
+        for name, novelty in novelties.items():
+            heard_s, total = self._sums.get(name, (0.0, 0.0))
+            self._sums[name] = (fading * heard_s + period_s, fading * total + period_s * math.log(novelty))
 
     @property
     def drift(self) -> Drift | None:

@@ -1,97 +1,143 @@
 """The engine: timestamped readings in, fixes out. It has no clock, socket or thread."""
 
 import math
-from bisect import bisect_right
-from collections import defaultdict
+from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal, get_args
 
 import numpy as np
+from msgspec import UNSET
 
-from agent.estimator.filter import Clue, ParticleFilter
+from agent.config import MAX_RADIUS_M
+from agent.estimator.belief import MOTION_COLUMNS, Belief
+from agent.estimator.constants import BELIEVED, LOST, MOST_SEARCHING, TRAVEL_PER_RAD_M
+from agent.estimator.dead_reckoning import DeadReckoning
+from agent.estimator.estimate import Estimate, estimate
+from agent.estimator.filter import ParticleFilter
 from agent.estimator.fix import Fix
-from agent.estimator.motion import Drive, Walk
-from agent.estimator.panel import Seat, review
+from agent.estimator.inbox import Inbox
+from agent.estimator.integrity import Integrity
+from agent.estimator.modes import Look, Modes
+from agent.estimator.motion import Carried, Move
 from agent.estimator.places import PlaceFinder
-from agent.estimator.stillness import Stillness
-from agent.estimator.verdict import Verdict, covariance_within
+from agent.estimator.pool import Observation, Pool
 from firmware_bridge.errors import UserError
-from firmware_bridge.readings import Inertial, Odometry, Reading
+from firmware_bridge.readings import Inertial, Magnetic, Odometry, Reading
 from models.bundle import Bundle
 from models.senses import start_sense
-from models.senses.evidence import SpreadEvidence
-from models.senses.sense import Focus, Sense
-from models.site.plan import Plan
+from models.senses.sense import ALIEN, UNFAMILIAR, Focus
+from models.senses.shapes import Spread
 
 RATE_HZ = 10.0
-MAX_LATENESS_S = 10.0
 FOCUS_MARGIN_M = 0.5
-
-# The prior chance, at each update, that the belief is wrong and the body may be anywhere.
-WHILE_TRACKING = 1e-4
-WHILE_SEARCHING = 2e-3
-WHEN_DISTURBED = 0.3  # the wheels stand, yet the readings have changed
-WHEN_UNSURE = 0.5  # after a hint, or at a stop during a search
-
+TURNING_RAD_PER_S = 0.1  # a gyroscope that reads more has seen a change
+LONGEST_UNNOTICED_S = 30.0
 # The pool of a long stop changes slowly, so the belief is refreshed ever less often.
 REFRESH_SHARE, LONGEST_REFRESH_S = 0.1, 1.0
-# Without odometry, a body from which nothing was heard for this long may have moved.
-UNWATCHED_AFTER_S = 1.0
+
+SenseStatus = Literal["used", "unfamiliar", "set aside", "alien", "silent"]  # best first
+
+
+@dataclass
+class Stop:
+    """While the body stands, every update starts again from the belief before, so no reading counts twice."""
+
+    prior: Belief
+    since_t: float
+    moved: float = 0.0  # the probability that it has been moved meanwhile, after a sensor saw a change
+    refresh_t: float = -math.inf
+    observations: dict[int, Observation] = field(default_factory=dict)
+    with_news: set[Pool] = field(default_factory=set)
 
 
 class Engine:
     """With `track` off, each fix is the answer of the newest windows alone."""
 
-    def __init__(self, bundle: Bundle, rate_hz: float = RATE_HZ, track: bool = True) -> None:
+    def __init__(
+        self, bundle: Bundle, rate_hz: float = RATE_HZ, track: bool = True, max_radius_m: float = MAX_RADIUS_M
+    ) -> None:
+        card, site = bundle.card, bundle.site
         self.bundle, self.period_s, self._track = bundle, 1 / rate_hz, track
-        self.seats = [Seat(n, start_sense(model), model.weight) for n, model in enumerate(bundle.senses)]
+        self._models = [model for model in bundle.senses if model.weight]
+        self.pools = [Pool(n, start_sense(model, site), model.weight) for n, model in enumerate(self._models)]
+        # The senses of one sensor see the same passer-by, so only the keenest looks for changes.
+        by_keenness = sorted(self.pools, key=lambda pool: -pool.sense.telling_m)
+        self._lookouts = list({pool.name: pool for pool in by_keenness}.values())
+        self.filter = ParticleFilter(card.motion, site, [pool.sense for pool in self.pools])
+        self.dead_reckoning, self._modes = DeadReckoning(card.motion), Modes(card.motion.usual_speed)
+        self.estimate: Estimate | None = None
         self.misfits: dict[tuple, str] = {}  # a reading's source -> why the bundle cannot use it
-        self.stillness = Stillness(bundle.card.motion)
-        senses, plan = [seat.sense for seat in self.seats], Plan.from_arrays(bundle.arrays)
-        self.filter = ParticleFilter(bundle.card.motion, bundle.card.bounds, senses, plan)
-        self._verdict = Verdict(bundle.card, self.period_s)
-        self._waiting: dict[tuple, list[Reading]] = defaultdict(list)
-        self._hint: SpreadEvidence | None = None
-        self._stopped_t: float | None = None
-        self._refresh_t, self._carried_off_at_stop = -math.inf, WHEN_UNSURE
-        self._is_stale = False
-        self._seq = 0
-        self._places = PlaceFinder(bundle.card.places) if bundle.card.places else None
-        self.tells_position = bundle.card.has_coordinates
+        self.tells_position = card.has_coordinates
+        self._inbox, self._integrity = Inbox(), Integrity(card, self.period_s, max_radius_m)
+        self._places = PlaceFinder(card.places) if card.places else None
+        self._stop: Stop | None = None
+        self._seq, self._travel_m, self._first_t, self._last_t = 0, 0.0, math.inf, math.inf
+        self._is_weighted = False  # by a measurement, since the last resampling
 
     @property
     def is_standing(self) -> bool:
-        return self._stopped_t is not None
+        return self._stop is not None
+
+    @property
+    def problems(self) -> list[str]:
+        """Sentences for the status."""
+        return [*dict.fromkeys(self.misfits.values()), *filter(None, [self.dead_reckoning.clock.problem])]
 
     def hear(self, reading: Reading) -> None:
-        """Readings may come early, late or out of order. None is used before its time."""
-        self._waiting[reading.source].append(reading)
+        self._inbox.put(reading)
 
-    def hint(self, x: float, y: float, heading: float | None, radius: float) -> None:
+    def hint(
+        self, x: float, y: float, heading: float | None, radius: float, floor: str | None = None
+    ) -> None:
         """A guess that narrows the search. It takes readings to turn it into a fix."""
-        scale_m, area = radius / SpreadEvidence.RADIUS95_PER_SCALE, self.bundle.card.bounds.area
-        facing = math.nan if heading is None else heading
-        self._hint = SpreadEvidence(-math.inf, np.array([x, y]), scale_m, area, heading=facing)
-        self._carried_off_at_stop, self._refresh_t = WHEN_UNSURE, -math.inf
+        atlas, scale_m = self.bundle.site.atlas, radius / Spread.RADIUS95_PER_SCALE
+        number = None if floor is None else atlas.number_of(floor)
+        shifts = atlas.shifts if number is None else atlas.shifts[number : number + 1]
+        self._revise_prior(
+            partial(
+                self.filter.hint,
+                [Spread(np.add(s, (x, y)), scale_m, self.bundle.site) for s in shifts],
+                heading,
+            )
+        )
+
+    def wake(self) -> None:
+        """After a suspend: the body may be anywhere, and what the senses last said is old."""
+        self._revise_prior(lambda: self.filter.belief.carry_off(BELIEVED))
+        self._integrity.lose()
+        for pool in self.pools:
+            pool.forget()
+        if self._stop:
+            self._stop.observations.clear()
 
     def take_over(self, previous: "Engine") -> None:
         """Go on from another bundle's engine, which can still run. The track is kept if the frame is."""
         self._seq = previous._seq
-        self._waiting.update({source: list(batches) for source, batches in previous._waiting.items()})
-        if previous.bundle.card.motion.lever_m == self.bundle.card.motion.lever_m:
-            self.stillness = deepcopy(previous.stillness)
+        self._inbox.copy_from(previous._inbox)
+        self.dead_reckoning.take_over(previous.dead_reckoning)
         if previous.bundle.card.frame != self.bundle.card.frame:
             return
-        old_seats = {
-            model.kind: seat for model, seat in zip(previous.bundle.senses, previous.seats, strict=True)
-        }
-        olds = [old_seats.get(model.kind) for model in self.bundle.senses]
-        self.filter.take_over(previous.filter, [old.index if old else None for old in olds])
-        self._verdict.take_over(previous._verdict)
-        for seat, old in zip(self.seats, olds, strict=True):
-            if old:  # until its own sense has something to say, the last word stands
-                seat.evidence, seat.heard_t = old.evidence, old.heard_t
+        theirs, old_atlas = previous.filter.belief, previous.bundle.site.atlas
+        particles = np.tile(self.filter.columns.first_row, (len(theirs), 1))
+        particles[:, :MOTION_COLUMNS] = theirs.particles[:, :MOTION_COLUMNS]
+        names = np.array(old_atlas.names)[old_atlas.floor_at(particles)]
+        particles[:, :2] = self.bundle.site.atlas.from_floors(old_atlas.on_own_floor(particles), names)
+        olds = {model.kind: pool for model, pool in zip(previous._models, previous.pools, strict=True)}
+        for model, pool in zip(self._models, self.pools, strict=True):
+            if old := olds.get(model.kind):
+                ours, there = (
+                    self.filter.columns.memory[pool.number],
+                    previous.filter.columns.memory[old.number],
+                )
+                particles[:, ours] = theirs.particles[:, there]
+                pool.take_over(old)
+        kept = np.isfinite(particles[:, 0])  # a floor that this bundle lacks is unsurveyed
+        unsurveyed = theirs.unsurveyed + float(theirs.weight @ ~kept)
+        self.filter.belief = Belief(particles[kept], theirs.weight[kept], theirs.anywhere, unsurveyed)
+        self.estimate, self._modes = estimate(self.filter.belief, self.bundle.site), deepcopy(previous._modes)
+        self._integrity.take_over(previous._integrity)
 
     def work_ahead(self, now: float) -> None:
         """Let the senses hear what is due, so that the next fix takes less time."""
@@ -99,157 +145,225 @@ class Engine:
 
     def fix(self, now: float) -> Fix:
         self._deliver(now)
-        motion = None
-        if self._track:
-            motion = self._follow(now)
-        else:
+        self._first_t = min(self._first_t, now)
+        for pool in self.pools:
+            pool.gather(now)
+        # At the start, slower senses are still to come.
+        speaking = [
+            p for p in self.pools if not p.is_silent(now) or p.has_news or now - self._first_t < p.patience_s
+        ]
+        self.filter.speaking = [pool.sense for pool in speaking]
+        move = None
+        if not self._track:
             self._answer_windows(now)
-        self._seq += 1
-        return self._report(now, motion)
+        elif move := self._move(now):
+            self._follow(now, move)
+        else:
+            self._stand(now)
+        self._seq, self._last_t = self._seq + 1, now
+        return self._report(now, move)
+
+    def statuses(self, now: float) -> dict[str, SenseStatus]:
+        """For each sensor, that of its best sense."""
+        working = [self._working(pool) if pool.is_informative(now) else 0.0 for pool in self.pools]
+        found: dict[str, SenseStatus] = {}
+        for pool, own in zip(self.pools, working, strict=True):
+            status: SenseStatus = "used"
+            if pool.is_silent(now):
+                status = "silent"
+            elif pool.novelty > ALIEN:
+                status = "alien"
+            elif pool.sense.locates and own < 0.5 < max(working):
+                status = "set aside"
+            elif pool.novelty > UNFAMILIAR or (pool.sense.locates and own < 0.5):
+                status = "unfamiliar"
+            found[pool.name] = min(status, found.get(pool.name, status), key=get_args(SenseStatus).index)
+        return found
 
     def _deliver(self, now: float) -> None:
-        for source, batches in self._waiting.items():
-            if not batches or min([batch.t.item(0) for batch in batches]) > now:
-                continue
-            reading = batches[0].join(batches)
-            if len(batches) > 1 and (reading.t[1:] < reading.t[:-1]).any():
-                reading = reading[np.argsort(reading.t, kind="stable")]
-            t = reading.t.tolist()
-            first, due = bisect_right(t, now - MAX_LATENESS_S - self.period_s), bisect_right(t, now)
-            batches[:] = [reading[due:]] if due < len(t) else []
-            if first < due:
-                self._pass_on(source, reading if due - first == len(t) else reading[first:due])
+        reckoning = self.dead_reckoning
+        for reading in self._inbox.take(now, self.period_s, reckoning.clock.seconds):
+            if isinstance(reading, Odometry):
+                reckoning.hear_wheels(reading)
+            elif isinstance(reading, Inertial):
+                reckoning.hear_inertial(reading)
+            elif isinstance(reading, Magnetic):
+                reading = reckoning.level(reading)
+            for pool in self.pools:
+                if isinstance(reading, pool.sense.reads):
+                    try:
+                        pool.sense.hear(reading)
+                        self.misfits.pop(reading.source, None)
+                    except UserError as error:
+                        self.misfits[reading.source] = str(error)
 
-    def _pass_on(self, source: tuple, reading: Reading) -> None:
-        if isinstance(reading, Odometry):
-            self.stillness.wheels.hear(reading)
-            if self.stillness.is_carried:
-                return
-        elif isinstance(reading, Inertial):
-            self.stillness.gyroscope.hear(reading)
-        for seat in self.seats:
-            if isinstance(reading, seat.sense.reads):
-                try:
-                    seat.sense.hear(reading)
-                    self.misfits.pop(source, None)
-                except UserError as error:
-                    self.misfits[source] = str(error)
+    def _move(self, now: float) -> Move | None:
+        """How the body has moved since the last fix, if it has. It keeps the pools to match."""
+        reckoning, card = self.dead_reckoning, self.bundle.card
+        if (reckoned := reckoning.move(now)) and card.has_coordinates:
+            self._modes.reckoned()
+            for pool in self.pools:
+                pool.empty()
+            return reckoned
+        elapsed_s = max(now - self._last_t, 0.0) or self.period_s
+        looks = [look for pool in self._lookouts if (look := pool.look())]
+        turn_rad = reckoning.gyroscope_turn(now - elapsed_s, now)
+        if abs(turn_rad or 0.0) > TURNING_RAD_PER_S * elapsed_s and not card.motion.is_walked:
+            looks.append(Look("gyroscope", True, elapsed_s, math.inf))
+        moved = self._modes.update(elapsed_s, looks, reckoning.knows_stops(now))
+        changes = [look for look in looks if look.has_changed]
+        # No walk leads from one made-up point to the next. In a lift, all changes though the wheels stand.
+        is_carried = self._modes.carried > 0.5 and card.has_coordinates and not self._is_in_lift(now)
+        if not is_carried and self._stop is None:
+            self._stop = Stop(self.filter.belief, now)
+            for pool in self.pools:
+                pool.stop(self._travel_m)
+        elif changes:
+            for pool in self.pools:
+                pool.renew()
+                if any(look.sensor == pool.name for look in changes):
+                    pool.empty()
+            if self._stop:
+                self._stop.moved, self._stop.refresh_t = max(self._stop.moved, moved / 2), now
+        for pool in self.pools:
+            pool.add_news()
+        if not is_carried:
+            return None
+        if self._stop:  # it set off some time before a sensor could tell
+            unnoticed_s = min(
+                (max(c.elapsed_s, c.telling_m / card.motion.usual_speed) for c in changes), default=0
+            )
+            elapsed_s = max(elapsed_s, min(unnoticed_s, now - self._stop.since_t, LONGEST_UNNOTICED_S))
+        return Carried(card.motion, elapsed_s, reckoning.gyroscope_turn(now - elapsed_s, now))
 
-    def _follow(self, now: float) -> Drive | Walk | None:
-        votes: dict[Seat, bool] = {}
-        motion: Drive | Walk | None = self.stillness.drive(now)
-        if motion is None:
-            votes = {seat: vote for seat in self.seats if (vote := seat.sense.has_changed()) is not None}
-            motion = self.stillness.walk(now, {s.index: (v, s.sense.stale_after_s) for s, v in votes.items()})
-        has_moved = isinstance(motion, Drive) or (motion is not None and any(votes.values()))
-        for seat in self.seats:
-            if has_moved or votes.get(seat):
-                seat.sense.empty_pool()
-        heard = self._observe(now, standing=motion is None)
-        is_starting = self._seq * self.period_s < Sense.stale_after_s  # slower senses are still to come
-        self.filter.speaking = [s.sense for s in self.seats if is_starting or s.standing(now) != "silent"]
-        if motion is None:
-            self._stand(now, heard, is_disturbed=any(votes.values()))
-        else:
-            # Until it is clear that the body stands, a reading like the last is no news.
-            self._move(now, motion, heard if has_moved else [seat for seat in heard if seat not in votes])
-        review(self.seats, now)
-        return motion
+    def _is_in_lift(self, now: float) -> bool:
+        if not (self.estimate and self.bundle.site.passages and self.dead_reckoning.wheels.is_fresh(now)):
+            return False
+        return bool(self.bundle.site.at_passages(np.array([[self.estimate.x, self.estimate.y]])).any())
 
-    def _observe(self, now: float, standing: bool) -> list[Seat]:
-        focus, estimate = None, self.filter.estimate
-        if self._track and estimate and self._verdict.is_concentrated:
-            focus = Focus(estimate.x, estimate.y, estimate.radius95 + FOCUS_MARGIN_M)
-        heard = []
-        for seat in self.seats:
-            if evidence := seat.sense.observe(standing, focus):
-                seat.evidence, seat.heard_t = evidence, now
-                heard.append(seat)
-        return heard
+    def _follow(self, now: float, move: Move) -> None:
+        self._stop = None
+        self._travel_m += move.travel_m + TRAVEL_PER_RAD_M * abs(move.turn_rad)
+        if self.estimate and self._is_weighted:
+            self.filter.resample(self.estimate)
+        self.filter.predict(move)
+        asking = now, self._travel_m, self._focus(), self.dead_reckoning.knows_turns(now)
+        self._update(
+            now, [observation for pool in self.pools if (observation := pool.in_passing(*asking))], move
+        )
 
-    def _move(self, now: float, motion: Drive | Walk, heard: list[Seat]) -> None:
-        carried_off = WHILE_TRACKING if self._verdict.is_concentrated else WHILE_SEARCHING
-        if not self.bundle.card.has_coordinates:
-            carried_off = WHEN_UNSURE  # no walk leads from one made-up point to the next
-        if self._hint:
-            self._hint.t, carried_off = now, WHEN_UNSURE
-        self._stopped_t = None
-        if self._apply(now, heard, partial(self.filter.move, motion, carried_off=carried_off), always=True):
-            self._hint = None
-
-    def _stand(self, now: float, heard: list[Seat], is_disturbed: bool) -> None:
-        if self._stopped_t is None:
-            self._stopped_t, self._refresh_t = now, now
-            is_sure = self._verdict.is_concentrated and self.bundle.card.has_coordinates and not self._hint
-            self._carried_off_at_stop = WHILE_TRACKING if is_sure else WHEN_UNSURE
-            self.filter.stop()
-            for seat in self.seats:
-                seat.is_current = False
-        if is_disturbed:
-            self._stopped_t, self._refresh_t = now, now
-            self._carried_off_at_stop = max(self._carried_off_at_stop, WHEN_DISTURBED)
-        for seat in heard:
-            if not seat.is_current:
-                seat.is_current, self._refresh_t = True, now
-        self._is_stale = self._is_stale or bool(heard)
-        if self._is_stale and now >= self._refresh_t:
-            current = [seat for seat in self.seats if seat.is_current]
-            self._apply(now, current, partial(self.filter.stand, carried_off=self._carried_off_at_stop))
-            self._is_stale = False
-            self._refresh_t = now + min(REFRESH_SHARE * (now - self._stopped_t), LONGEST_REFRESH_S)
+    def _stand(self, now: float) -> None:
+        stop = self._stop
+        assert stop is not None
+        stop.with_news.update(pool for pool in self.pools if pool.has_news)
+        is_first_word = any(pool.number not in stop.observations for pool in stop.with_news)
+        if not stop.with_news or not (now >= stop.refresh_t or is_first_word):
+            return
+        asking = now, self._travel_m, self._focus(), self.dead_reckoning.knows_turns(now)
+        for pool in self.pools:
+            if pool in stop.with_news and (observation := pool.at_stop(*asking)):
+                stop.observations[pool.number] = observation
+        stop.with_news.clear()
+        stop.refresh_t = now + min(REFRESH_SHARE * (now - stop.since_t), LONGEST_REFRESH_S)
+        # The same draws each time, so that only new readings move the estimate.
+        moving_rng, self.filter.rng = self.filter.rng, np.random.default_rng(0)
+        self.filter.belief = stop.prior.copy()
+        if stop.moved:
+            for _ in self.bundle.site.atlas.floors[1:4]:  # a lift passes several floors
+                self.filter.pass_floors(0.5)
+            self.filter.belief.carry_off(0.0 if self._is_in_lift(now) else stop.moved)
+        self._update(now, [self.pools[n].as_new(o) for n, o in stop.observations.items()], None)
+        self.filter.rng = moving_rng
 
     def _answer_windows(self, now: float) -> None:
-        for seat in self.seats:
-            seat.sense.empty_pool()
-        if self._observe(now, standing=True):
-            fresh = [seat for seat in self.seats if seat.standing(now) != "silent"]
-            self.filter.speaking = [seat.sense for seat in fresh]
-            self._apply(now, fresh, partial(self.filter.stand, carried_off=WHEN_UNSURE))
-            evidence, estimate = fresh[0].evidence, self.filter.estimate
-            if estimate and evidence and evidence.answer is not None:
-                x, y = evidence.answer.tolist()
-                self.filter.estimate = replace(estimate, x=x, y=y)
+        if not any(pool.has_news for pool in self.pools):
+            return
+        self._stop = self._stop or Stop(self.filter.belief, now)
+        self._stop.refresh_t = now
+        for pool in self.pools:
+            if pool.has_news:
+                pool.empty()
+                pool.add_news()
+            elif pool.is_silent(now):
+                self._stop.observations.pop(pool.number, None)
+        self._stand(now)
+        measurement = self.pools[0].measurement
+        if self.estimate and measurement and measurement.answer is not None:
+            x, y = measurement.answer.tolist()
+            floor = int(self.bundle.site.atlas.floor_at(measurement.answer[None])[0])
+            self.estimate = replace(self.estimate, x=x, y=y, floor=floor)
 
-    def _apply(
-        self, now: float, seats: list[Seat], update: partial[list[float]], always: bool = False
-    ) -> bool:
-        """Run an update of the filter with these senses' evidence. Returns whether there was any."""
-        clues = {seat: clue for seat in seats if (clue := seat.clue())}
-        if clues or always:
-            hints = [Clue(self._hint)] if self._hint and clues else []
-            for seat, support in zip(clues, update([*clues.values(), *hints]), strict=False):
-                seat.note_support(now, support)
-        return bool(clues)
+    def _update(self, now: float, observations: list[Observation], move: Move | None) -> None:
+        """The sense that searches best goes first. One that could not cover the site leaves that to it."""
+        site = self.bundle.site
+        needs = [sense.search_density for sense in self.filter.speaking if sense.locates]
+        affordable = max(min(needs, default=math.inf), MOST_SEARCHING * 4 / site.area)
+        compasses = (
+            p.measurement for p in self.pools if p.measurement and now - p.heard_t < 2 * self.period_s
+        )
+        self.filter.compass = next((c for c in compasses if c.is_compass), None)
+        for observation in sorted(observations, key=lambda o: self.pools[o.sense].sense.search_density):
+            sense = self.pools[observation.sense].sense
+            self.filter.update(observation, move, now, sense.locates and sense.search_density <= affordable)
+        self._is_weighted = bool(observations)
+        self.estimate = estimate(self.filter.belief, site)
 
-    def _report(self, now: float, motion: Drive | Walk | None) -> Fix:
-        estimate, card = self.filter.estimate, self.bundle.card
+    def _revise_prior(self, revise: Callable[[], None]) -> None:
+        """Apply a change to the belief once, so at a stop to the belief before it."""
+        if self._stop:
+            self.filter.belief, self._stop.refresh_t = self._stop.prior, -math.inf
+        revise()
+        self.estimate = estimate(self.filter.belief, self.bundle.site)
+        for pool in self.pools:
+            pool.renew()
+
+    def _focus(self) -> Focus | None:
+        if self._track and self.estimate and self._integrity.is_concentrated:
+            return Focus(self.estimate.x, self.estimate.y, self.estimate.radius95 + FOCUS_MARGIN_M)
+        return None
+
+    def _working(self, pool: Pool) -> float:
+        """The probability that a sense has not failed, if the body is on the site."""
+        belief = self.filter.belief
+        failed = float(belief.weight @ belief.particles[:, self.filter.columns.failed[pool.number]])
+        return (float(belief.weight.sum()) - failed) / (1 - belief.unsurveyed + 1e-12)
+
+    def _report(self, now: float, move: Move | None) -> Fix:
+        card, belief, estimate = self.bundle.card, self.filter.belief, self.estimate
         fix = partial(Fix, t=now, seq=self._seq, bundle=self.bundle.id, frame=card.frame)
-        standings = {seat: seat.standing(now) for seat in self.seats}
-        used = [seat for seat, standing in standings.items() if standing in ("used", "unfamiliar")]
         if self._places:
             fix = partial(fix, place=None, place_probability=None)
-        if estimate is None or not used:
-            self._verdict.lose()
+        informative = [pool for pool in self.pools if pool.is_informative(now)]
+        if estimate is None or not informative or belief.unsurveyed > LOST:
+            self._integrity.lose()
             return fix(state="lost")
-        clues = [(seat.evidence, self.filter.mean_memory(seat.index)) for seat in used if seat.evidence]
-        least_radius_m = min(evidence.least_radius_m(memory) for evidence, memory in clues)
-        self._verdict.update(now, estimate, motion, least_radius_m, any(e.uses_heading for e, _ in clues))
-        state = self._verdict.state(now, is_familiar="used" in standings.values())
-        fix = partial(fix, sensors=tuple(dict.fromkeys(name for seat in used for name in seat.sense.sensors)))
-        if self._places and self.filter.cloud and "used" in standings.values():
-            place, probability = self._places.likeliest(self.filter.cloud)
+        statuses = self.statuses(now)
+        used = [pool for pool in self.pools if statuses[pool.name] in ("used", "unfamiliar")]
+        fix = partial(fix, sensors=tuple(dict.fromkeys(name for pool in used for name in pool.sense.sensors)))
+        familiar = (1 - belief.unsurveyed) * max(map(self._working, informative))
+        if self._places:
+            place, probability = self._places.likeliest(belief, familiar)
             fix = partial(fix, place=place, place_probability=probability if place else None)
-        if not self.tells_position:
-            return fix(state="tracking" if fix.keywords["place"] else "searching")
-        is_watched = motion is not None or self.stillness.wheels.is_fresh(now)
-        blind_s = 0 if is_watched else max(now - max(seat.heard_t for seat in used) - UNWATCHED_AFTER_S, 0)
-        radius95, heading = self._verdict.radius95(estimate, state, blind_s), self._verdict.heading(estimate)
-        xx, xy, yy = (round(value, 8) for value in covariance_within(estimate, radius95))
+            if not self.tells_position:
+                return fix(state="tracking" if probability >= BELIEVED else "searching")
+
+        is_watched = move is not None or self.dead_reckoning.knows_stops(now)
+        blind_s = (
+            0.0 if is_watched else max(min(now - pool.heard_t - pool.period_s for pool in informative) - 1, 0)
+        )
+        saw_heading = any(pool.measurement and pool.measurement.uses_heading for pool in informative)
+        integrity, floor = self._integrity, self.bundle.site.atlas.floors[estimate.floor]
+        integrity.update(now, estimate, familiar, move, blind_s, saw_heading)
+        heading, (xx, xy, yy) = (
+            integrity.heading(estimate),
+            (round(v, 8) for v in integrity.covariance(estimate)),
+        )
         return fix(
-            state=state,
-            x=round(estimate.x, 4),
-            y=round(estimate.y, 4),
+            state=integrity.state(now),
+            x=round(estimate.x - floor.shift[0], 4),
+            y=round(estimate.y - floor.shift[1], 4),
             heading=None if heading is None else math.trunc(heading * 1e4) / 1e4,
+            floor=floor.name or UNSET,
             covariance=((xx, xy), (xy, yy)),
-            radius95=round(radius95, 4),
+            radius95=math.floor(integrity.radius95 * 1e4) / 1e4,
         )

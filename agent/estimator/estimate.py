@@ -1,4 +1,4 @@
-"""From a cloud to its distinct hypotheses, and the place to report."""
+"""From a belief to its distinct hypotheses, and the place to report."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from agent.estimator.cloud import Cloud
+from agent.estimator.belief import Belief
+from models.site.prior import Site
 
 # Particles in touching bins are one hypothesis. A wide cloud gets wider bins.
 MIN_BIN_M = 0.3
@@ -15,9 +16,12 @@ BINS_ACROSS = 64
 FAINT_BIN = 0.002  # a bin with less than this share of the fullest one's weight joins nothing
 MEDIAN_STEPS, MEDIAN_TOLERANCE_M = 12, 2e-4
 MOST_HYPOTHESES = 5
+RINGS = 512  # of distance, from 1 mm, each 3% wider than the last
 
 
 class Hypothesis(NamedTuple):
+    """In the atlas. Its probability assumes that the body is on the site."""
+
     x: float
     y: float
     probability: float
@@ -25,30 +29,57 @@ class Hypothesis(NamedTuple):
 
 @dataclass(slots=True)
 class Estimate:
-    x: float
+    floor: int
+    floor_probability: float
+    x: float  # in the atlas
     y: float
     heading: float
     heading_spread: float  # rad
     covariance: tuple[float, float, float]  # xx, xy and yy of the strongest hypothesis, about x and y
-    radius95: float  # of the whole cloud
+    radius95: float  # horizontal, of all that lies on the site
     hypotheses: list[Hypothesis]  # strongest first
     in_strongest: np.ndarray  # a mask over the particles
 
 
-def estimate(cloud: Cloud) -> Estimate:
-    """The place in the strongest hypothesis with the least expected distance to the truth."""
-    group, sums = _groups(cloud.pose, cloud.weight)
-    ranked = sorted(enumerate(sums.tolist()), key=lambda pair: -pair[1][0])[:MOST_HYPOTHESES]
-    in_strongest = group == ranked[0][0]
-    x, y, cos, sin, xx, xy, yy, radius95 = _describe(cloud.pose, cloud.weight, in_strongest)
+def estimate(belief: Belief, site: Site) -> Estimate | None:
+    """In the likeliest floor's strongest hypothesis, the place with the least expected error."""
+    particles, total = belief.particles, float(belief.weight.sum())
+    if not total > 0:
+        return None
+    atlas, weight = site.atlas, belief.weight / (total + belief.anywhere)
+    floors = atlas.floor_at(particles) if len(atlas) > 1 else np.zeros(len(weight), np.int64)
+    on_floors = np.bincount(floors, weight, len(atlas))
+    floor = int(on_floors.argmax())
+    group, sums = _groups(particles, weight * (floors == floor))
+    places = sums.tolist()
+    in_strongest = group == max(range(len(places)), key=lambda n: places[n][0])
+    for other in np.flatnonzero(on_floors > FAINT_BIN).tolist():
+        if other != floor:
+            places.append(
+                [on_floors[other].item(), *((weight * (floors == other)) @ particles[:, :2]).tolist()]
+            )
+    x, y, cos, sin, xx, xy, yy = _describe(particles, weight, in_strongest)
+
+    centres = (x, y) - atlas.shifts[floor] + atlas.shifts  # the same x and y on every floor
+    anywhere, rings = belief.anywhere / (total + belief.anywhere), np.zeros(RINGS)
+    _add_to_rings(rings, particles, floors, weight, centres)
+    if anywhere > FAINT_BIN:
+        points = site.typical_points
+        _add_to_rings(
+            rings, points, atlas.floor_at(points), np.full(len(points), anywhere / len(points)), centres
+        )
     return Estimate(
+        floor=floor,
+        floor_probability=on_floors[floor].item() + anywhere / len(atlas),
         x=x,
         y=y,
         heading=math.atan2(sin, cos),
         heading_spread=math.sqrt(-2 * math.log(min(math.hypot(cos, sin), 1) or 1e-9)),
         covariance=(xx, xy, yy),
-        radius95=radius95,
-        hypotheses=[Hypothesis(x / weight, y / weight, weight) for _, (weight, x, y) in ranked],
+        radius95=_radius_holding(rings, 0.95),
+        hypotheses=[
+            Hypothesis(x / w, y / w, w) for w, x, y in sorted(places, reverse=True)[:MOST_HYPOTHESES]
+        ],
         in_strongest=in_strongest,
     )
 
@@ -72,7 +103,7 @@ def _groups(pose: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarra
     bin_of, mass, fullest = np.zeros(count, np.int64), np.zeros(side * side), 0.0
     for i in range(count):
         column, row = (pose[i, 0] - mean_x) / bin_m + side / 2, (pose[i, 1] - mean_y) / bin_m + side / 2
-        if 1 <= column < side - 1 and 1 <= row < side - 1:
+        if weight[i] and 1 <= column < side - 1 and 1 <= row < side - 1:
             bin_of[i] = int(row) * side + int(column)
             mass[bin_of[i]] += weight[i]
             fullest = max(fullest, mass[bin_of[i]])
@@ -103,7 +134,7 @@ def _groups(pose: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 @numba.njit(cache=True, error_model="numpy", fastmath={"reassoc"})
 def _describe(pose: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> tuple[float, ...]:
-    """The chosen particles' geometric median, mean direction and covariance; everyone's 95% radius."""
+    """The chosen particles' geometric median, mean direction and covariance."""
     count = len(weight)
     px, py, w = np.zeros(count), np.zeros(count), np.zeros(count)
     total = x = y = cos = sin = 0.0
@@ -125,22 +156,25 @@ def _describe(pose: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> tuple
             break
 
     xx = xy = yy = 0.0
-    rings = np.zeros(512)  # of distance, from 1 mm, each 3% wider than the last
     for i in range(count):
         dx, dy = px[i] - x, py[i] - y
         xx, xy, yy = xx + w[i] * dx * dx, xy + w[i] * dx * dy, yy + w[i] * dy * dy
-        rings[max(0, min(int(math.log(1 + 1e6 * (dx * dx + dy * dy)) / 0.06), len(rings) - 1))] += weight[i]
+    return x, y, cos / total, sin / total, xx / total, xy / total, yy / total
+
+
+@numba.njit(cache=True, fastmath=True)
+def _add_to_rings(
+    rings: np.ndarray, points: np.ndarray, floors: np.ndarray, weight: np.ndarray, centres: np.ndarray
+) -> None:
+    for i in range(len(weight)):
+        squared = (points[i, 0] - centres[floors[i], 0]) ** 2 + (points[i, 1] - centres[floors[i], 1]) ** 2
+        rings[max(0, min(int(math.log(1 + 1e6 * squared) / 0.06), len(rings) - 1))] += weight[i]
+
+
+@numba.njit(cache=True)
+def _radius_holding(rings: np.ndarray, probability: float) -> float:
     ring, inside = 0, rings[0]
-    while inside < 0.95 and ring < len(rings) - 1:
+    while inside < probability and ring < len(rings) - 1:
         ring += 1
         inside += rings[ring]
-    return (
-        x,
-        y,
-        cos / total,
-        sin / total,
-        xx / total,
-        xy / total,
-        yy / total,
-        1e-3 * math.exp(0.03 * (ring + 1)),
-    )
+    return 1e-3 * math.exp(0.03 * (ring + 1))

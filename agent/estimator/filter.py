@@ -1,192 +1,210 @@
-"""The particle filter.
+"""The Bayes filter (Thrun, Burgard and Fox, Probabilistic Robotics, 4.3 and 8.3).
 
-Evidence is a likelihood ratio against "anywhere on the site", so hypotheses drawn afresh from it weigh 1 on
-average. Every update lets such newcomers in with a small prior: the chance that the body was carried off.
-A track that keeps fitting outweighs them; one that stops fitting is overtaken, with no rule of its own.
+A particle's likelihood is relative to "somewhere unsurveyed". The weight that lies "anywhere on the site"
+becomes particles when a measurement says where, so a search and a recovery are ordinary updates.
 """
 
 import math
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
-import numba
 import numpy as np
 
-from agent.estimator.cloud import Cloud
-from agent.estimator.estimate import Estimate, estimate
-from agent.estimator.motion import Drive, Walk, any_velocity
-from agent.estimator.walls import passing_ratio
+from agent.estimator.belief import BIASES, HEADING, VELOCITY, Belief, Columns
+from agent.estimator.constants import (
+    CARRIED_OFF_PER_S,
+    FEWEST_SEARCHING,
+    HINTED,
+    LEAVES_PER_S,
+    MOST_SEARCHING,
+    NEGLIGIBLE,
+    NEWCOMER_SHARE,
+    OUTLIER,
+    PASSES_PER_S,
+    RETURNS_PER_S,
+    RIVAL_SHARE,
+    STRAYS_M,
+    THROUGH_WALL,
+)
+from agent.estimator.estimate import Estimate
+from agent.estimator.modes import relaxed
+from agent.estimator.motion import Move, any_velocity
+from agent.estimator.pool import Observation
 from models.motion import MotionModel
-from models.senses.evidence import Bounds
-from models.senses.sense import Evidence, Sense
-from models.site.plan import Plan
-from models.site.poses import all_after
-
-MIN_SEARCH_PARTICLES, MAX_SEARCH_PARTICLES = 3000, 60_000
-LEAST_DENSITY = 100  # particles for each m² in doubt
-HELPED_SEARCH_SHARE = 0.25  # a second sense narrows the search that one needs alone
-NEWCOMER_SHARE = 0.1  # of the particles
-UNSEEN = 1e-5  # newcomers that would weigh less than this against the track, by every sense, are not drawn
-RIVAL_SHARE = 0.15  # of the particles, kept for whatever lies outside the strongest hypothesis
-# Senses have no map this far outside the survey, and the body is unlikely to be there.
-SITE_MARGIN_M = 2.0
-OFF_SITE_RATIO = 0.5
-
-
-@dataclass(frozen=True)
-class Clue:
-    """Evidence, and how the tracker is to use it."""
-
-    evidence: Evidence
-    sense: int | None = None  # whose memory it keeps
-    weight: float = 1.0  # 0 only measures its support
+from models.senses.sense import Measurement, Sense
+from models.senses.shapes import Spread
+from models.site.poses import NO_STEP, all_after
+from models.site.prior import UNTRODDEN, Site
 
 
 class ParticleFilter:
-    def __init__(
-        self,
-        motion: MotionModel,
-        site: Bounds,
-        senses: list[Sense],
-        plan: Plan | None = None,
-    ) -> None:
-        self._walled = plan if plan and plan.walls is not None else None
-        self._motion = motion
-        self._corners = np.array([[site.x0, site.y0], [site.x1, site.y1]], float)
-        self._corners += [[-SITE_MARGIN_M], [SITE_MARGIN_M]]
-        memories = [sense.first_memory for sense in senses]
-        self._first_memory = np.concatenate([np.empty(0), *memories])
-        self._columns = [slice(*ends) for ends in pairwise(accumulate(map(len, memories), initial=0))]
-        self._site_area = site.area
+    def __init__(self, motion: MotionModel, site: Site, senses: list[Sense]) -> None:
+        self._motion, self._site, self._senses = motion, site, senses
+        self.columns = Columns(senses)
+        self.belief = Belief.prior(self.columns)
+        self.rng = np.random.default_rng(0)
         self.speaking = senses  # those whose needs set the number of particles
-        self._rng = np.random.default_rng(0)
-        self._at_stop: Cloud | None = None
-        self.cloud: Cloud | None = None
-        self.estimate: Estimate | None = None
+        self.compass: Measurement | None = None  # a recent one that may tell newcomers their heading
 
-    def take_over(self, previous: "ParticleFilter", senses_there: list[int | None]) -> None:
-        """Adopt another filter's belief, with the memory of each of our senses that it has too."""
-        if previous.cloud is None:
+    def predict(self, move: Move) -> None:
+        belief, site = self.belief, self._site
+        belief.carry_off(-math.expm1(-CARRIED_OFF_PER_S * move.elapsed_s))
+        leaves, returns = (-math.expm1(-rate * move.elapsed_s) for rate in (LEAVES_PER_S, RETURNS_PER_S))
+        unsurveyed = belief.unsurveyed
+        belief.scale(1 - leaves)
+        belief.anywhere += returns * unsurveyed
+        belief.unsurveyed += leaves - returns * unsurveyed
+        if not len(belief):
             return
-        self.cloud, self.estimate = previous.cloud.copy(), previous.estimate
-        self.cloud.memory = np.tile(self._first_memory, (len(self.cloud), 1))
-        for ours, there in zip(self._columns, senses_there, strict=True):
-            if there is not None:
-                theirs = previous.cloud.memory[:, previous._columns[there]]
-                if theirs.shape[1] == ours.stop - ours.start:
-                    self.cloud.memory[:, ours] = theirs
+        before = belief.particles[:, :2].copy()
+        move.apply(belief.particles, self.rng)
+        if site.walls:
+            belief.weight[site.walls.stop(before, belief.particles[:, :2])] *= THROUGH_WALL
+        self._keep_to_paths(move.travel_m / STRAYS_M)
+        self.pass_floors(-math.expm1(-PASSES_PER_S * move.elapsed_s))
+        belief.normalise()
 
-    def move(self, motion: Drive | Walk, clues: list[Clue], carried_off: float) -> list[float]:
-        """Move, and multiply the clues in. Returns each one's log ratio for the belief before it."""
-        if self.cloud is not None:
-            self.cloud = self._resampled(self.cloud) if clues else self.cloud
-            before = self.cloud.pose.copy()
-            motion.apply(self.cloud, self._motion, self._rng)
-            if self._walled:
-                self.cloud.weight *= passing_ratio(self._walled, before[:, :2], self.cloud.pose[:, :2])
-        return self._update(self.cloud, clues, carried_off, motion, self._rng)
+    def _keep_to_paths(self, exponent: float) -> None:
+        """Within the survey's reach its paths are likelier. Beyond, a body is somewhere unsurveyed."""
+        belief, trodden = self.belief, self._site.trodden(self.belief.particles)
+        is_within, total = trodden > 0, float(belief.weight.sum())
+        kept = total - float(belief.weight @ ~is_within) * (1 - UNTRODDEN**exponent)
+        belief.weight *= np.maximum(trodden, UNTRODDEN**2 + UNTRODDEN * is_within) ** exponent
+        belief.weight *= kept / (float(belief.weight.sum()) or 1.0)
+        belief.unsurveyed += total - kept
 
-    def mean_memory(self, sense: int) -> np.ndarray:
-        assert self.cloud is not None
-        return self.cloud.weight.dot(self.cloud.memory)[self._columns[sense]]
-
-    def stop(self) -> None:
-        """Keep the present belief as the prior of every `stand` that follows."""
-        self._at_stop = self.cloud
-
-    def stand(self, clues: list[Clue], carried_off: float) -> list[float]:
-        """Apply the clues to the belief held when the body stopped, so that no reading counts twice."""
-        # The same draws each time, so that only new readings move the estimate.
-        return self._update(
-            self._at_stop and self._at_stop.copy(), clues, carried_off, None, np.random.default_rng(0)
+    def pass_floors(self, chance: float) -> None:
+        """With this chance, each particle at stairs or a lift comes out at their other end."""
+        if not (self._site.passages and len(self.belief)):
+            return
+        particles, rng = self.belief.particles, self.rng
+        trying = np.flatnonzero(rng.random(len(particles)) < chance)
+        at_passages = self._site.at_passages(particles[trying])
+        way = np.where(
+            at_passages.any(axis=1), (at_passages * rng.random(at_passages.shape)).argmax(axis=1), -1
         )
-
-    def _update(
-        self,
-        cloud: Cloud | None,
-        clues: list[Clue],
-        carried_off: float,
-        motion: Drive | Walk | None,
-        rng: np.random.Generator,
-    ) -> list[float]:
-        support = [0.0] * len(clues)
-        parts, sources = [], [clue for clue in clues if clue.weight > 0]
-        if cloud is not None:
-            support = self._weigh(cloud, clues, motion)
-            cloud.weight *= 1 - carried_off
-            parts.append(cloud)
-            if clues and math.log(carried_off or UNSEEN) - min(support) < math.log(UNSEEN):
-                sources = []
-        for source in sources:
-            count = self._needed(None) if cloud is None else self._newcomers_needed(carried_off)
-            newcomers = self._draw(source, max(count // len(sources), 1), motion, rng)
-            newcomers.weight *= carried_off / len(sources)
-            self._weigh(newcomers, sources, motion, drawn_from=source)
-            parts.append(newcomers)
-        if parts:
-            self.cloud = Cloud.join(parts) if len(parts) > 1 else parts[0]
-            self.cloud.weight /= self.cloud.weight.sum()
-            self.estimate = estimate(self.cloud)
-        return support
-
-    def _weigh(
-        self, cloud: Cloud, clues: list[Clue], motion: Drive | Walk | None, drawn_from: Clue | None = None
-    ) -> list[float]:
-        support, prior = [], cloud.weight
-        for clue in clues:
-            evidence = clue.evidence
-            memory = cloud.memory[:, :0] if clue.sense is None else cloud.memory[:, self._columns[clue.sense]]
-            if clue is drawn_from and not memory.size:
-                continue
-            to_sensor = (evidence.mount.x, evidence.mount.y, 0.0)
-            if motion:
-                poses = motion.shift(cloud.pose, cloud.velocity, motion.now, evidence.t, to_sensor)
+        for number in np.unique(way[way >= 0]).tolist():
+            passage, rows = self._site.passages[number], trying[way == number]
+            # A lift keeps the body's place in the car. On stairs, steps say little about where they lead.
+            if passage.is_lift:
+                offset = (particles[rows, :2] - passage.start) @ (1, 1j) * np.exp(1j * passage.turn_rad)
             else:
-                poses = all_after(cloud.pose, to_sensor)
-            log_ratio = evidence.log_ratio(poses, memory if clue.weight else memory.copy())
-            if clue is not drawn_from:
-                ratio = np.exp(log_ratio)
-                support.append(math.log(prior.dot(ratio)))
-                cloud.weight = cloud.weight * (ratio if clue.weight == 1 else ratio**clue.weight)
-        if clues and drawn_from is None:
-            _doubt_outside(self._corners, cloud.pose, cloud.weight)
-        return support
+                offset = rng.standard_normal((len(rows), 2)) @ (1, 1j)
+            particles[rows, :2] = np.column_stack([offset.real, offset.imag]) + passage.end
+            particles[rows, HEADING] += passage.turn_rad
 
-    def _draw(self, clue: Clue, count: int, motion: Drive | Walk | None, rng: np.random.Generator) -> Cloud:
-        evidence = clue.evidence
-        poses = evidence.propose(count, rng)
-        poses[:, 2] = np.where(np.isnan(poses[:, 2]), rng.uniform(-np.pi, np.pi, count), poses[:, 2])
-        poses = all_after(poses, (-evidence.mount.x, -evidence.mount.y, 0.0))
-        velocity = (
-            np.zeros((count, 2)) if isinstance(motion, Drive) else any_velocity(count, self._motion, rng)
+    def hint(self, guesses: list[Spread], heading: float | None) -> None:
+        poses = np.concatenate([guess.propose(FEWEST_SEARCHING, self.rng) for guess in guesses])
+        poses = poses[~self._site.walls.hold(poses)]
+        if heading is not None:  # it may have been turned since
+            poses[np.arange(len(poses)) % 4 > 0, HEADING] = heading
+        if len(poses):
+            self.belief.scale(1 - HINTED)
+            self.belief.add(self._newborn(poses), np.full(len(poses), HINTED / len(poses)))
+
+    def update(
+        self, observation: Observation, move: Move | None, now: float, may_propose: bool = True
+    ) -> None:
+        """weight ← weight · (failed + (1 − failed) · (likelihood + OUTLIER) ^ exponent)"""
+        number, measurement, exponent, _, elapsed_s = observation
+        if not exponent:
+            return
+        belief, failure, column = self.belief, self._senses[number].failure, self.columns.failed[number]
+        failed = relaxed(belief.particles[:, column], failure.begins_per_s, failure.ends_per_s, elapsed_s)
+        before = belief.weight * (1 - failed)
+        after = before * self._tempered(observation, belief.particles, move, now)
+        broken = belief.weight * failed
+
+        # Of the weight that lies anywhere, all that outliers do not explain becomes newcomers.
+        anywhere_before = belief.anywhere * (1 - failure.prior)
+        anywhere_after = anywhere_before
+        if may_propose and (count := self._newcomers_needed(float(after.sum() + broken.sum()))):
+            anywhere_after *= OUTLIER**exponent
+            newcomers, weight = self._draw(observation, count, move, now)
+            belief.particles = np.concatenate([belief.particles, newcomers])
+            after, broken = (
+                np.append(after, anywhere_before * weight),
+                np.append(broken, np.zeros(len(weight))),
+            )
+
+        odds = (float(after.sum()) + anywhere_after) / (float(before.sum()) + anywhere_before + 1e-300)
+        discount = min((measurement.most_odds + OUTLIER) ** exponent / (odds or 1.0), 1.0)
+        belief.weight = broken + discount * after
+        belief.particles[:, column] = broken / (belief.weight + 1e-300)
+        belief.anywhere += discount * anywhere_after - anywhere_before
+        belief.normalise()
+
+    def _tempered(
+        self, observation: Observation, particles: np.ndarray, move: Move | None, now: float
+    ) -> np.ndarray:
+        if not len(particles):
+            return np.empty(0)
+        to_sensor = (float(observation.measurement.mount.x), float(observation.measurement.mount.y), 0.0)
+        poses = (
+            move.shift(particles, now, observation.t, to_sensor) if move else all_after(particles, to_sensor)
         )
-        if motion:
-            poses = motion.shift(poses, velocity, evidence.t, motion.now)
-        return Cloud(poses, velocity, self._first_memory[None].repeat(count, 0), np.full(count, 1 / count))
+        return self._likelihood(observation, poses, particles)
 
-    def _needed(self, estimate: Estimate | None) -> int:
-        """Particles in proportion to the area still in doubt."""
-        share = HELPED_SEARCH_SHARE if len(self.speaking) > 1 else 1
-        density = share * max((sense.search_density for sense in self.speaking), default=0)
-        fewest = max((sense.tracking_particles for sense in self.speaking), default=Sense.tracking_particles)
-        most = min(max(density * self._site_area, MIN_SEARCH_PARTICLES), share * MAX_SEARCH_PARTICLES)
-        area = math.pi * estimate.radius95**2 if estimate else math.inf
-        return int(min(fewest + max(density, LEAST_DENSITY) * area, most))
+    def _likelihood(self, observation: Observation, poses: np.ndarray, particles: np.ndarray) -> np.ndarray:
+        memory, exponent = particles[:, self.columns.memory[observation.sense]], observation.exponent
+        likelihood = np.exp(observation.measurement.log_likelihood(poses, memory, exponent)) + OUTLIER
+        return likelihood if exponent == 1 else likelihood**exponent
 
-    def _newcomers_needed(self, carried_off: float) -> int:
-        return int(max(NEWCOMER_SHARE, carried_off) * self._needed(self.estimate))
+    def _draw(
+        self, observation: Observation, count: int, move: Move | None, now: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Importance sampling. Tempering widens a likelihood, so then some of the draws follow the prior."""
+        measurement, exponent, site = observation.measurement, observation.exponent, self._site
+        from_prior = int(count * max(1 - exponent, 0.0) / 2)
+        poses = np.concatenate(
+            [measurement.propose(count - from_prior, self.rng), site.draw(from_prior, self.rng)]
+        )
+        prior = site.density(poses)
+        poses, prior = poses[prior > 0], prior[prior > 0]
+        if len(poses) < 2:
+            return self.belief.particles[:0], np.empty(0)
+        particles = self._newborn(poses, None if measurement.uses_heading else self.compass)
+        poses = all_after(particles, NO_STEP)
+        drawn = (count - from_prior) * measurement.proposal_density(poses) + from_prior * site.draw_density(
+            poses
+        )
+        explained = self._likelihood(observation, poses, particles) - OUTLIER**exponent
+        weight = measurement.route_gain * prior * explained / np.maximum(drawn, 1e-12)
+        particles[:, :3] = all_after(
+            particles, (-float(measurement.mount.x), -float(measurement.mount.y), 0.0)
+        )
+        if move:
+            particles[:, :3] = move.shift(particles, observation.t, now, NO_STEP)
+        return particles, weight.clip(0)
 
-    def _resampled(self, cloud: Cloud) -> Cloud:
-        assert self.estimate is not None
-        count, strongest = self._needed(self.estimate), self.estimate.in_strongest
-        rivals = int(count * min(max(1 - self.estimate.hypotheses[0].probability, RIVAL_SHARE), 0.95))
-        return cloud.resampled(strongest, count - rivals, rivals, self._rng)
+    def _newborn(self, poses: np.ndarray, compass: Measurement | None = None) -> np.ndarray:
+        particles = self.columns.first_row[None].repeat(len(poses), 0)
+        facing = compass.headings(poses, self.rng) if compass else self.rng.uniform(-np.pi, np.pi, len(poses))
+        particles[:, :2], particles[:, HEADING] = (
+            poses[:, :2],
+            np.where(np.isnan(poses[:, 2]), facing, poses[:, 2]),
+        )
+        particles[:, BIASES] = self.rng.standard_normal((len(poses), 3))
+        particles[:, VELOCITY] = any_velocity(len(poses), self._motion, self.rng)
+        return particles
 
+    def resample(self, estimate: Estimate) -> None:
+        count = self._needed(math.pi * estimate.radius95**2)
+        rivals = int(count * min(max(1 - estimate.hypotheses[0].probability, RIVAL_SHARE), 1 - RIVAL_SHARE))
+        self.belief.resample(estimate.in_strongest, count - rivals, rivals, self.rng)
 
-@numba.njit(cache=True)
-def _doubt_outside(corners: np.ndarray, pose: np.ndarray, weight: np.ndarray) -> None:
-    for i in range(len(weight)):
-        if not (
-            corners[0, 0] <= pose[i, 0] <= corners[1, 0] and corners[0, 1] <= pose[i, 1] <= corners[1, 1]
-        ):
-            weight[i] *= OFF_SITE_RATIO
+    def _needed(self, area_in_doubt: float) -> int:
+        """A second sensor narrows the search that one would need alone."""
+        senses = [sense for sense in self.speaking if sense.locates] or self._senses
+        help_ = 0.25 if len({sense.sensors for sense in senses}) > 1 else 1.0
+        density = help_ * max(sense.search_density for sense in senses)
+        most = min(max(density * self._site.area, FEWEST_SEARCHING), help_ * MOST_SEARCHING)
+        return int(min(max(sense.tracking_particles for sense in senses) + density * area_in_doubt, most))
+
+    def _newcomers_needed(self, tracked: float) -> int:
+        share = self.belief.anywhere / (self.belief.anywhere + tracked + 1e-300)
+        if share < NEGLIGIBLE:
+            return 0
+        return int(
+            max(
+                share * self._needed(math.inf), NEWCOMER_SHARE * min(len(self.belief), self._needed(math.inf))
+            )
+        )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agent.estimator.cloud import Cloud
+from agent.estimator.belief import Belief
 from firmware_bridge.errors import UserError
 from models.recording import Recording
 
@@ -19,7 +19,7 @@ MIN_PROBABILITY = 0.5
 
 
 def places_of(recordings: Sequence[Recording]) -> Places:
-    """Each name, as it was first spelt, with the points of its takes."""
+    """Each name, as it was first spelt, with the points of its takes in the atlas."""
     spellings: dict[str, str] = {}
     places: Places = {}
     for take in recordings:
@@ -35,14 +35,14 @@ def with_made_up_points(recordings: list[Recording]) -> list[Recording]:
     named = [take for take in recordings if take.place and not take.is_labelled]
     if named and any(take.is_labelled for take in recordings):
         raise UserError(
-            f"The take {named[0].visit}/{named[0].name} has a place but, unlike others, no coordinates. "
+            f"The take {named[0]} has a place but, unlike others, no coordinates. "
             "Give coordinates to all of them or to none."
         )
     names = sorted({take.place.casefold() for take in named if take.place})
     across = math.ceil(math.sqrt(len(names)))
     points = {name: (n % across * SPACING_M, n // across * SPACING_M) for n, name in enumerate(names)}
     return [
-        replace(take, point=points[take.place.casefold()], has_coordinates=False)
+        replace(take, point=points[take.place.casefold()], has_coordinates=False, floor=None)
         if named and take.place
         else take
         for take in recordings
@@ -62,10 +62,13 @@ class PlaceFinder:
         is_near = ((positions - self._points[nearest]) ** 2).sum(axis=1) <= REACH_M**2
         return np.where(is_near, self._owner[nearest], len(self._names))
 
-    def likeliest(self, cloud: Cloud) -> tuple[str | None, float]:
-        """A place, or None unless it is more likely than not; and its probability."""
-        probability = np.bincount(self.place_at(cloud.pose[:, :2]), cloud.weight, len(self._names) + 1)[:-1]
+    def likeliest(self, belief: Belief, familiar: float) -> tuple[str | None, float]:
+        """A place, or None unless it is more likely than not; and its probability.
+
+        `familiar` is the probability that the readings come from the survey at all.
+        """
+        on_site = belief.weight * (familiar / (float(belief.weight.sum()) + belief.anywhere))
+        probability = np.bincount(self.place_at(belief.particles[:, :2]), on_site, len(self._names) + 1)[:-1]
         best = int(probability.argmax())
-        return self._names[best] if probability[best] >= MIN_PROBABILITY else None, round(
-            probability[best].item(), 3
-        )
+        name = self._names[best] if probability[best] >= MIN_PROBABILITY else None
+        return name, round(probability[best].item(), 3)

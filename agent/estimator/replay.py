@@ -9,6 +9,7 @@ from agent.estimator.fix import Fix
 from firmware_bridge.device import MAX_CHUNK_SPAN_S
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Images, Magnetic, Reading, Rssi, Truth
+from models.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
@@ -78,23 +79,26 @@ class LayoutCheck:
         for fix in replay(engine, map(noting, readings)):
             problems |= dict.fromkeys(engine.misfits.values())
             held.append(fix)
-            if any(seat.evidence for seat in engine.seats):
+            if any(pool.measurement for pool in engine.pools):
                 yield from held
                 held.clear()
         is_refused = bool(held or (self._strict and problems))
-        problems = problems or dict.fromkeys(missing_sensors(engine.bundle.layout, fed))
+        problems = problems or dict.fromkeys(missing_sensors(engine.bundle, fed))
         if is_refused and problems:
             raise UserError(f"{take}: {next(iter(problems))}")
         yield from held
+        problems |= dict.fromkeys(engine.problems)
         for problem in problems.keys() - self._said:
             log.warning("%s: %s Going on with the rest.", take, problem)
             self._said.add(problem)
 
 
-def missing_sensors(layout: dict[str, dict[str, str]], fed: dict[str, set[str]]) -> Iterator[str]:
-    for sensor, sources in layout.items():
+def missing_sensors(bundle: Bundle, fed: dict[str, set[str]]) -> Iterator[str]:
+    for sensor, sources in bundle.layout.items():
         if sensor not in fed:
             yield f"The bundle expects {sensor} readings, but gets {' and '.join(fed) or 'none'}."
-        elif len(sources) > 1 and (absent := sorted(sources.keys() - fed[sensor])):
+        elif len(sources) > 1 and (
+            absent := sorted(sources.keys() - fed[sensor] - set(bundle.card.local_links))
+        ):
             expected = ", ".join(sources)
             yield f"The bundle expects {sensor} from {expected}, but gets none from {', '.join(absent)}."

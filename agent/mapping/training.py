@@ -1,72 +1,78 @@
 """Training a bundle: fit on everything, and calibrate by running the engine on held-out takes."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace as replace_fields
-from scipy.spatial import KDTree
 
-from agent.estimator.places import REACH_M, places_of, with_made_up_points
-from agent.mapping.evaluation import score_take
-from agent.mapping.evaluation.scoring import SETTLE_S, Scores
-from agent.progress import progress
+from agent.estimator.places import places_of, with_made_up_points
+from agent.mapping import validation
+from agent.mapping.evaluation import Evaluation
+from agent.mapping.validation import Trial
+from agent.survey.building import load_building
 from agent.survey.editing import counted
-from agent.survey.plans import load_plan
 from agent.survey.store import Survey
 from firmware_bridge.errors import UserError
-from models.bundle import Bundle, Card, HeldOut
+from firmware_bridge.readings import Csi
+from models.bundle import SURVEYED, TRAINED_ON, Bundle, Card, plan_prefix
 from models.recording import Recording
-from models.senses.evidence import Bounds
+from models.site.floors import Atlas, Bounds
 from models.site.plan import Plan
-from models.site.surveyed import site_arrays
+from models.site.surveyed import digest, surveyed_places, with_doors_open
+from models.training.flaws import refuse_far_labels, without_flaws
 from models.training.job import Job
 from models.training.methods import fit_baselines, method_named
 from models.training.motion import fit_motion, with_headings
+from models.training.site import find_passages, fit_straying
 from models.training.splits import Split, split
 
 log = logging.getLogger(__name__)
 
 FOLDS = 4
-# Folds are tried until this much has been held out: a long survey needs only one.
-ENOUGH_MOVING_S, ENOUGH_STANDING_TAKES = 240.0, 160
-WEIGHTS = (0.5, 0.25)  # tried for each sense, besides 1
-WEIGHT_MUST_CUT_ERROR_TO = 0.9
-WEIGHING_S = 120.0
-MIN_INSTANTS = 5
-REVISITED_WITHIN_M, MIN_REVISITED_SHARE = 1.0, 0.3
+HEARD_EVERYWHERE = 0.9  # a link that fewer of the takes hear is not missed in a take
 
 
 @dataclass(frozen=True)
 class Trained:
     bundle: Bundle
-    held_out: Scores
-    recordings: list[Recording]
-    parts: Split
-    trials: list[tuple[Bundle, list[Recording]]]  # bundles, and takes that they never saw
+    recordings: list[Recording]  # in the atlas
+    parts: Split  # of those
+    trials: list[Trial]
+    # Both are None if the rest of the survey covers too little of what was held out.
+    held_out: Evaluation | None
+    from_survey_m: np.ndarray | None  # of each instant judged
 
 
-def load_labelled(survey: Survey) -> list[Recording]:
-    loaded = with_made_up_points([take.load() for take in progress(survey.takes(), "reading")])
+def load_labelled(survey: Survey) -> tuple[list[Recording], dict[str, Plan]]:
+    building = load_building(survey)
+    loaded = with_made_up_points(building.recordings)
     recordings = [take for take in loaded if take.is_labelled and take.readings]
     if not recordings:
         raise UserError(f"{survey.folder} has no labelled take. Give takes x,y, a place or a truth file.")
-    if np.ptp(np.concatenate([take.positions for take in recordings]), axis=0).max() == 0:
+    refuse_far_labels(recordings)
+    is_one_point = np.ptp(np.concatenate([take.positions for take in recordings]), axis=0).max() == 0
+    if is_one_point and len(building.floor_names) < 2:
         raise UserError(f"Every take of {survey.folder} is at one point. Survey two places or more.")
-    return recordings
+    return list(map(without_flaws, recordings)), building.plans
 
 
 def train_survey(survey: Survey, method: str, job: Job) -> Trained:
     simulated = any(take.info.simulated for take in survey.takes())
-    return train_recordings(
-        load_labelled(survey), survey.frame, simulated, method, job, load_plan(survey.folder)
-    )
+    recordings, plans = load_labelled(survey)
+    return train_recordings(recordings, survey.frame, simulated, method, job, plans)
 
 
-def survey_card(recordings: list[Recording], frame: str, simulated: bool, method: str, job: Job) -> Card:
-    motion, positions = fit_motion(recordings), np.concatenate([take.positions for take in recordings])
-    return Card(
+def site_of(
+    recordings: list[Recording], frame: str, simulated: bool, method: str, job: Job, plans: Mapping[str, Plan]
+) -> tuple[Bundle, list[Recording]]:
+    """A bundle without senses, and the takes as trainers need them: in the atlas, with headings."""
+    atlas, positions = Atlas.of(recordings), np.concatenate([take.positions for take in recordings])
+    motion = fit_motion(recordings)
+    takes = [with_headings(atlas.lay_out(take), motion) for take in recordings]
+    card = Card(
         method=method,
         seed=job.seed,
         options={key: Path(value).name if key == "backbone" else value for key, value in job.options.items()},
@@ -74,112 +80,76 @@ def survey_card(recordings: list[Recording], frame: str, simulated: bool, method
         simulated=simulated,
         bounds=Bounds.around(positions),
         centre=tuple(positions.mean(axis=0).tolist()),
+        floors=[] if atlas.names == [""] else atlas.floors,
+        passages=find_passages(takes, motion),
+        straying=fit_straying(takes),
         motion=motion,
-        places=places_of(recordings),
-        has_coordinates=recordings[0].has_coordinates,
+        places=places_of(takes),
+        has_coordinates=takes[0].has_coordinates,
+        local_links=_local_links(takes),
     )
+    surveyed_m = surveyed_places(takes)
+    arrays = {SURVEYED: surveyed_m, TRAINED_ON: np.array([digest(take) for take in takes], np.int64)}
+    for number, name in enumerate(atlas.names):
+        if plan := plans.get(name):
+            opened = with_doors_open(
+                plan, atlas.on_own_floor(surveyed_m[atlas.floor_at(surveyed_m) == number])
+            )
+            arrays |= {plan_prefix(number) + key: array for key, array in opened.as_arrays().items()}
+    return Bundle(card, [], arrays=arrays), takes
 
 
 def train_recordings(
-    recordings: list[Recording], frame: str, simulated: bool, method: str, job: Job, plan: Plan | None = None
+    recordings: list[Recording],
+    frame: str,
+    simulated: bool,
+    method: str,
+    job: Job,
+    plans: Mapping[str, Plan] | None = None,
 ) -> Trained:
-    card = survey_card(recordings, frame, simulated, method, job)
-    recordings = [with_headings(take, card.motion) for take in recordings]
-    site = site_arrays(recordings, plan)
-    trainer, parts = method_named(method), split(recordings, FOLDS)
-    log.info("Fitting %s to %s.", method, counted(len(recordings), "take"))
-    senses = trainer.fit(recordings, job)
+    site, takes = site_of(recordings, frame, simulated, method, job, plans or {})
+    card, atlas, job = site.card, site.card.atlas, replace(job, floor_names=site.card.floor_names)
+    trainer, parts = method_named(method), split(takes, FOLDS)
+    log.info("Fitting %s to %s.", method, counted(len(takes), "take"))
+    senses = trainer.fit(takes, job)
 
-    trials: list[tuple[Bundle, list[Recording]]] = []
-    for fold in parts.folds[::-1][: trainer.held_out_fits]:
+    trials: list[Trial] = []
+    baselines = {}
+    folds = parts.folds[::-1] if parts.covered_share() >= validation.MIN_COVERED_SHARE else []
+    for fold in [fold for fold in folds if parts.covered(fold)][: trainer.held_out_fits]:
         log.info("Fitting again without part %d of %d, by %s.", fold + 1, len(parts.folds), parts.by)
-        trials.append((Bundle(card, trainer.fit(parts.kept(fold), job), arrays=site), parts.held_out(fold)))
-        if _is_enough([take for _, takes in trials for take in takes]):
-            break
-    weights = _weigh_senses(*trials[0])
-    trials = [(_weighted(bundle, weights), takes) for bundle, takes in trials]
-    by_fold = [_score(bundle, takes, "checking") for bundle, takes in trials]
-    scores = Scores.join(by_fold)
-    telling = np.ones(len(scores.error), bool)
-    if parts.by == "block":
-        # Where a take passes only once, its held-out block is a place that the fold never saw at all.
-        kept = (np.concatenate([take.positions for take in parts.kept(fold)]) for fold in parts.folds[::-1])
-        gaps = [
-            KDTree(positions).query(fold.truth)[0] for fold, positions in zip(by_fold, kept, strict=False)
+        kept = parts.kept(fold)
+        try:
+            fitted = trainer.fit(kept, job)
+        except UserError:  # the rest lacks a sensor, or is too short, so this part cannot be judged
+            continue
+        bundle = replace(site, senses=fitted, arrays=site.arrays | {SURVEYED: surveyed_places(kept)})
+        baselines[fold] = fit_baselines(list(map(atlas.take_back, kept)), job)
+        trials += [
+            Trial(bundle, atlas.take_back(t), validation.settling_s(t), fold) for t in parts.covered(fold)
         ]
-        telling = np.concatenate(gaps) <= REVISITED_WITHIN_M
-    if telling.mean() >= MIN_REVISITED_SHARE:
-        card = _with_held_out(card, scores, telling, parts.by)
-    margins = [card.radius_margin_m.get(state, 0.0) for state in scores.state]
-    scores = replace(scores, radius95=scores.radius95 + margins)
-    bundle = _weighted(Bundle(card, senses, fit_baselines(recordings, job), site), weights)
-    return Trained(bundle, scores, recordings, parts, trials)
+        if validation.amount([trial.take for trial in trials], card) >= 1:
+            break
 
-
-def _duration_s(take: Recording) -> float:
-    return take.span[1] - take.span[0]
-
-
-def _is_enough(takes: list[Recording]) -> bool:
-    moving_s = sum(_duration_s(take) for take in takes if not take.point)
-    return (
-        moving_s / ENOUGH_MOVING_S + sum(take.point is not None for take in takes) / ENOUGH_STANDING_TAKES
-        >= 1
+    weights = validation.weigh_senses(trials) if trials else {}
+    trials = [
+        replace(t, bundle=t.bundle.with_senses(validation.with_weights(t.bundle.senses, weights)))
+        for t in trials
+    ]
+    held_out, from_survey_m = validation.judge(trials, parts, baselines, card) or (None, None)
+    if held_out:
+        card = validation.calibrated(card, held_out, parts)
+        radius95 = card.radius_scale * held_out.scores.radius95 + card.radius_margin_m
+        held_out = replace(held_out, scores=replace(held_out.scores, radius95=radius95))
+    else:
+        card = replace_fields(card, radius_scale=validation.UNMEASURED_RADIUS_SCALE)
+    bundle = Bundle(
+        card, validation.with_weights(senses, weights), fit_baselines(recordings, job), site.arrays
     )
+    return Trained(bundle, takes, parts, trials, held_out, from_survey_m)
 
 
-def settling_s(take: Recording) -> float:
-    """A long take may have a long search before it, which is not what the radius is calibrated on."""
-    return min(max(SETTLE_S, _duration_s(take) / 6), 6 * SETTLE_S, _duration_s(take) / 3)
-
-
-def _score(bundle: Bundle, takes: list[Recording], doing: str) -> Scores:
-    return Scores.join(score_take(bundle, take, settling_s(take)) for take in progress(takes, doing))
-
-
-def _weighted(bundle: Bundle, weights: dict[str, float]) -> Bundle:
-    return replace(
-        bundle, senses=[replace(model, weight=weights.get(model.kind, 1.0)) for model in bundle.senses]
-    )
-
-
-def _weigh_senses(bundle: Bundle, takes: list[Recording]) -> dict[str, float]:
-    """Lower each sense's weight for as long as that clearly helps on held-out takes."""
-    weights = {model.kind: 1.0 for model in bundle.senses}
-    if len(weights) < 2:
-        return weights
-    enough = 1 + int(np.searchsorted(np.cumsum([_duration_s(take) for take in takes]), WEIGHING_S))
-    takes = [take.between(take.span[0], take.span[0] + WEIGHING_S) for take in takes[:enough]]
-    least = _score(bundle, takes, "weighing senses").error.mean()
-    for kind in weights:
-        for weight in WEIGHTS:
-            error = _score(
-                _weighted(bundle, weights | {kind: weight}), takes, f"weighing {kind}"
-            ).error.mean()
-            if not error < WEIGHT_MUST_CUT_ERROR_TO * least:
-                break
-            least, weights[kind] = error, weight
-    return weights
-
-
-def _with_held_out(card: Card, scores: Scores, telling: np.ndarray, by: str) -> Card:
-    error = scores.error[telling]
-    held_out = HeldOut(
-        by=by,
-        mean_m=float(error.mean()),
-        p90_m=float(np.quantile(error, 0.9)),
-        centre_m=float(np.linalg.norm(scores.truth[telling] - card.centre, axis=1).mean()),
-        right_place=None if card.has_coordinates else float(np.mean(error <= REACH_M)),
-    )
-    return replace_fields(card, radius_margin_m=_radius_margins(scores, telling), held_out=held_out)
-
-
-def _radius_margins(scores: Scores, telling: np.ndarray) -> dict[str, float]:
-    """What each state's radius lacked to hold 95% of the time. A search never claims more than a track."""
-    margins, margin = {}, 0.0
-    for state in ("tracking", "searching"):
-        shortfall = (scores.error - scores.radius95)[telling & (scores.state == state)]
-        if len(shortfall) >= MIN_INSTANTS:
-            margin = max(margin, float(np.quantile(shortfall, 0.95)))
-        margins[state] = margin
-    return margins
+def _local_links(takes: list[Recording]) -> list[str]:
+    heard = [{reading.name for reading in take.of(Csi)} for take in takes if take.of(Csi)]
+    names = sorted(set().union(*heard))
+    return [name for name in names if np.mean([name in own for own in heard]) < HEARD_EVERYWHERE]

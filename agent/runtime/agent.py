@@ -28,6 +28,7 @@ from agent.runtime.part import Part, Tick
 from agent.runtime.rehearsal import rehearse
 from agent.runtime.throttle import Throttle, most_packets_hz
 from firmware_bridge.readings import Odometry, Reading
+from firmware_bridge.suspend import SuspendWatch
 from models.bundle import Bundle
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ PICTURES_AHEAD_S = 0.05
 class Agent:
     def __init__(self, config: Config, bundle: Bundle, feeds: list[Feed], simulated: bool = False) -> None:
         self.config, self.feeds, self.simulated = config, feeds, simulated or config.simulated
-        self.engine = Engine(bundle, config.rate_hz)
+        self.engine = Engine(bundle, config.rate_hz, max_radius_m=config.max_radius_m)
         self.on_fix: list[Callable[[Fix], None]] = []
         self.parts: list[Part] = [Fit(self)]
         self._cameras = [Throttle(feed) for feed in feeds if feed.stream.kind in KINDS_OF["camera"]]
@@ -51,6 +52,7 @@ class Agent:
         self._pictures: list[Arrival] | None = None  # those heard ahead of the coming tick
         self._throttled_for: Bundle | None = None
         self._most_packets_hz = math.inf
+        self._suspend = SuspendWatch()
         self._faults: dict[Part, str] = {}
         self.connection = Connection(
             config.mqtt, will=(self.topic("status"), msgspec.json.encode(Status(online=False)))
@@ -84,10 +86,13 @@ class Agent:
         arrivals = self._take_arrivals(now, self._others + (self._cameras if pictures is None else []))
         readings, hints = self._take_inputs()
         readings += _readings_of(arrivals)
+        if slept_s := self._suspend.slept_s():
+            log.info("The machine was suspended for %.0f s, so the search begins again.", slept_s)
+            self.engine.wake()
         for reading in readings:
             self.engine.hear(reading)
         for hint in hints:
-            self.engine.hint(hint.x, hint.y, hint.heading, hint.radius)
+            self.engine.hint(hint.x, hint.y, hint.heading, hint.radius, hint.floor)
         fix = msgspec.structs.replace(
             self.engine.fix(now),
             t=round(unix_from_monotonic(now), 3),
@@ -122,16 +127,18 @@ class Agent:
 
     def _take_inputs(self) -> tuple[list[Reading], list[Hint]]:
         times, poses, hints = [], [], []
-        site = self.engine.bundle.card.bounds
+        atlas = self.engine.bundle.card.atlas
         for t, message in self._inputs.take():
             if not isinstance(message, Hint):
                 times.append(t)
                 poses.append((message.x, message.y, message.heading))
                 continue
-            outside_m = max(
-                site.x0 - message.x, message.x - site.x1, site.y0 - message.y, message.y - site.y1
-            )
-            if outside_m > HINT_REACH_M:
+            floors = [
+                f
+                for n, f in enumerate(atlas.floors)
+                if not message.floor or atlas.number_of(message.floor) == n
+            ]
+            if not any(floor.bounds.distance_to(message.x, message.y) <= HINT_REACH_M for floor in floors):
                 self._inputs.dropped["hint: off the site"] += 1
             else:
                 hints.append(message)
@@ -159,6 +166,7 @@ class Agent:
         dropped_inputs = Counter(dict(self._inputs.dropped))
         problems += [f"Dropping messages on {why}." for why in dropped_inputs - self._dropped_inputs]
         self._dropped_inputs = dropped_inputs
+        problems += self._inputs.problems
         extras: dict[str, Any] = {}
         for fields in self._ask_parts(lambda part: part.status()):
             problems += fields.get("problems", [])
@@ -179,7 +187,7 @@ class Agent:
             frame=fix.frame,
             simulated=self.simulated,
             sensors=sensors,
-            senses={seat.name: seat.standing(now) for seat in self.engine.seats},
+            senses=dict(self.engine.statuses(now)),
             problems=problems,
             dropped_inputs=dict(dropped_inputs),
             **extras,

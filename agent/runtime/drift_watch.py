@@ -23,7 +23,7 @@ class DriftWatch(Part):
         engine = self._agent.engine
         if engine.bundle.id != self._bundle:
             self._bundle, self._meter = engine.bundle.id, DriftMeter()
-        self._meter.note(engine.seats, tick.now, engine.period_s, engine.is_standing)
+        self._meter.note(engine.pools, tick.now, engine.period_s, engine.is_standing)
 
     def status(self) -> dict[str, Any]:
         drift = self._meter.drift

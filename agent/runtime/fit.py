@@ -30,12 +30,12 @@ class Fit(Part):
 
     def status(self) -> dict[str, Any]:
         engine = self._agent.engine
-        patience_s = {s: seat.sense.stale_after_s for seat in engine.seats for s in seat.sense.sensors}
+        patience_s = {sensor: pool.patience_s for pool in engine.pools for sensor in pool.sense.sensors}
         fed: dict[str, set[str]] = {}
         for (sensor, name), t in self._heard_t.items():
             if self._now - t < max(ABSENT_AFTER_S, patience_s.get(sensor, 0)):
                 fed.setdefault(sensor, set()).add(name)
-        problems = list(dict.fromkeys(engine.misfits.values()))
+        problems = engine.problems
         if self._first_t is not None and self._now - self._first_t > ABSENT_AFTER_S:
-            problems += missing_sensors(engine.bundle.layout, fed)
+            problems += missing_sensors(engine.bundle, fed)
         return {"problems": problems}

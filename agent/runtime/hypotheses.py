@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 import msgspec
+import numpy as np
 
 from agent.runtime.mqtt.messages import Hypotheses, Hypothesis
 from agent.runtime.part import Part, Tick
@@ -20,10 +21,16 @@ class HypothesesPublisher(Part):
         self._due = -math.inf
 
     def tick(self, tick: Tick) -> None:
-        estimate = self._agent.engine.filter.estimate
+        estimate = self._agent.engine.estimate
         if tick.now < self._due or tick.fix.x is None or estimate is None:
             return
         self._due = tick.now + PERIOD_S
-        places = [Hypothesis(*(round(value, 3) for value in place)) for place in estimate.hypotheses]
+        atlas, rows = self._agent.engine.bundle.site.atlas, np.array(estimate.hypotheses)
+        places = [
+            Hypothesis(round(x, 3), round(y, 3), round(chance, 3), atlas.names[floor] or None)
+            for (x, y), chance, floor in zip(
+                atlas.on_own_floor(rows).tolist(), rows[:, 2].tolist(), atlas.floor_at(rows), strict=True
+            )
+        ]
         message = msgspec.json.encode(Hypotheses(tick.fix.t, places))
         self._agent.connection.publish(self._agent.topic("hypotheses"), message)

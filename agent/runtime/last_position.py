@@ -37,7 +37,7 @@ class LastPosition(Part):
         except (OSError, *BAD_JSON):
             return
         if last.frame == self._agent.engine.bundle.card.frame and last.x is not None and last.y is not None:
-            self._agent.engine.hint(last.x, last.y, last.heading, HINT_RADIUS_M)
+            self._agent.engine.hint(last.x, last.y, last.heading, HINT_RADIUS_M, last.floor or None)
 
     def tick(self, tick: Tick) -> None:
         fix = tick.fix

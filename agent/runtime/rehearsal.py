@@ -4,13 +4,13 @@ The readings are noise, so this says nothing about accuracy, and its fixes go no
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from agent.estimator.engine import Engine
-from agent.estimator.filter import Clue
-from agent.estimator.motion import Drive, Walk
+from agent.estimator.estimate import estimate
+from agent.estimator.motion import Carried, Move, Reckoned
+from agent.estimator.pool import Observation
 from agent.runtime.layout import csi_links
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import (
@@ -21,6 +21,7 @@ from firmware_bridge.readings import (
     Inertial,
     Magnetic,
     Odometry,
+    Pressure,
     Reading,
     Rssi,
 )
@@ -50,18 +51,24 @@ def _run(bundle: Bundle) -> None:
         for reading in _readings(bundle, t, rng):
             engine.hear(reading)
         engine.fix(t[-1])
-        if step + 1 >= FEWEST_STEPS and all(seat.evidence for seat in engine.seats):
+        if step + 1 >= FEWEST_STEPS and all(pool.measurement for pool in engine.pools):
             break
-    # The engine spurns evidence as strange as this, so the tracker is given it by force.
-    clues = [Clue(seat.evidence, seat.index, seat.weight) for seat in engine.seats if seat.evidence]
-    set_aside = [replace(clue, weight=0.0) for clue in clues]
-    walk, drive = Walk(STEP_S, None, t[-1]), Drive((SPEED * STEP_S, 0.0, 0.0), engine.stillness.wheels, t[-1])
-    moves: list[tuple[Drive | Walk, list[Clue]]] = [(walk, clues), (drive, clues), (drive, set_aside)]
-    for motion, given in moves if clues else []:
-        supports = engine.filter.move(motion, given, carried_off=0.5)
-        estimate = engine.filter.estimate
-        if not (estimate and np.isfinite([*supports, estimate.x, estimate.y, estimate.radius95]).all()):
+    # Whichever way the body moves, and however far a likelihood is tempered, the belief must stay numbers.
+    now, motion = t.item(-1), bundle.card.motion
+    drive = Reckoned(motion, (SPEED * STEP_S, 0.0, 0.0), STEP_S, engine.dead_reckoning.wheels)
+    moves: list[Move] = [Carried(motion, STEP_S, None), drive]
+    for move in moves:
+        engine.filter.predict(move)
+        engine.filter.belief.carry_off(0.5)
+        for pool in engine.pools:
+            if pool.measurement:
+                observation = Observation(pool.number, pool.measurement, pool.weight / 2, now, STEP_S)
+                engine.filter.update(observation, move, now, pool.sense.locates)
+        belief = engine.filter.belief
+        if not (np.isfinite(belief.weight).all() and np.isfinite([belief.anywhere, belief.unsurveyed]).all()):
             raise UserError("its likelihoods are not numbers. Train it again.")
+        if found := estimate(belief, bundle.site):
+            engine.filter.resample(found)
 
 
 def _readings(bundle: Bundle, t: np.ndarray, rng: np.random.Generator) -> Iterator[Reading]:
@@ -69,6 +76,7 @@ def _readings(bundle: Bundle, t: np.ndarray, rng: np.random.Generator) -> Iterat
     travel_m = SPEED * np.minimum(t, DRIVE_S)
     yield Odometry(t=t, pose=np.outer(travel_m, (1, 0, 0)))
     yield Inertial(t=t, acceleration=zeros + GRAVITY, rotation=zeros)
+    yield Pressure(t=t, hpa=rng.normal(1000, 0.01, len(t)))
     for link in dict.fromkeys(csi_links([model.settings for model in bundle.senses])):
         yield _packets(link, t, rng)
     for name in layout.get("magnetic", ()):

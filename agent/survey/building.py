@@ -29,7 +29,7 @@ class Building:
 def load_building(survey: Survey, spelt_as: Iterable[str] = ()) -> Building:
     """Each floor gets one spelling: that of `spelt_as`, such as a bundle's floors, or else the survey's."""
     takes, names = survey.takes(), FloorNames(spelt_as)
-    recordings = [_respelt(take.load(), names) for take in progress(takes, "reading")]
+    recordings = [respelt(take.load(), names) for take in progress(takes, "reading")]
     labelled = {
         take.path: recording
         for take, recording in zip(takes, recordings, strict=True)
@@ -47,15 +47,15 @@ def load_building(survey: Survey, spelt_as: Iterable[str] = ()) -> Building:
     return Building(recordings, floors, _plans_for(floors, survey) if labelled else {})
 
 
-def _respelt(recording: Recording, names: FloorNames) -> Recording:
-    def respelt(labels: Labels | None) -> Labels | None:
+def respelt(recording: Recording, names: FloorNames) -> Recording:
+    def of(labels: Labels | None) -> Labels | None:
         if labels is None or labels.floor is None:
             return labels
         spellings, which = np.unique(labels.floor, return_inverse=True)
         return replace(labels, floor=np.array([names.spell(str(text)) for text in spellings])[which])
 
     floor = recording.floor and names.spell(recording.floor)
-    return replace(recording, floor=floor, truth=respelt(recording.truth), anchors=respelt(recording.anchors))
+    return replace(recording, floor=floor, truth=of(recording.truth), anchors=of(recording.anchors))
 
 
 def _floors_of(recording: Recording) -> list[str]:

@@ -223,7 +223,7 @@ def _fit(bundle: Bundle, readings: list[Reading]) -> Iterator[Finding]:
     for second in sorted({math.ceil(reading.t[-1]) for reading in readings}):
         engine.fix(second)
         problems |= dict.fromkeys(engine.misfits.values())
-    for problem in problems or missing_sensors(bundle.layout, fed):
+    for problem in problems or missing_sensors(bundle, fed):
         yield Finding("FAIL", "bundle", problem)
 
 

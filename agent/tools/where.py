@@ -36,7 +36,10 @@ def ask_sensors(config: Config, patience_s: float) -> Fix:
     from agent.runtime.feed import feeds_for
     from agent.updates.swap import starting_bundle
 
-    engine, feeds = Engine(starting_bundle(config), config.rate_hz), feeds_for(config.streams)
+    engine, feeds = (
+        Engine(starting_bundle(config), config.rate_hz, max_radius_m=config.max_radius_m),
+        feeds_for(config.streams),
+    )
     for feed in feeds:
         feed.start()
     deadline = time.monotonic() + patience_s

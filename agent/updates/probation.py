@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import TypeVar
 
+from agent.config import MAX_RADIUS_M
 from agent.estimator.engine import Engine
 from agent.estimator.fix import Fix
 from agent.estimator.replay import SENSOR_OF
@@ -22,8 +23,10 @@ DOUBT_PER_S = {"lost": 1 / LOST_PATIENCE_S, "searching": 1 / SEARCHING_PATIENCE_
 class EngineOnProbation(Engine):
     """It passes by tracking for `probation_s` in all. Time in which neither engine tracks proves nothing."""
 
-    def __init__(self, bundle: Bundle, rate_hz: float, probation_s: float) -> None:
-        super().__init__(bundle, rate_hz)
+    def __init__(
+        self, bundle: Bundle, rate_hz: float, probation_s: float, max_radius_m: float = MAX_RADIUS_M
+    ) -> None:
+        super().__init__(bundle, rate_hz, max_radius_m=max_radius_m)
         self.old: Engine | None = None
         self.is_old_serving = False  # the last fix was the old engine's
         self.has_passed = False
@@ -41,8 +44,13 @@ class EngineOnProbation(Engine):
             self._heard_t[sensor] = reading.t[-1]
         self._ask_both(lambda engine: Engine.hear(engine, reading))
 
-    def hint(self, x: float, y: float, heading: float | None, radius: float) -> None:
-        self._ask_both(lambda engine: Engine.hint(engine, x, y, heading, radius))
+    def hint(
+        self, x: float, y: float, heading: float | None, radius: float, floor: str | None = None
+    ) -> None:
+        self._ask_both(lambda engine: Engine.hint(engine, x, y, heading, radius, floor))
+
+    def wake(self) -> None:
+        self._ask_both(Engine.wake)
 
     def work_ahead(self, now: float) -> None:
         self._ask_both(lambda engine: Engine.work_ahead(engine, now))
@@ -92,7 +100,7 @@ class EngineOnProbation(Engine):
                 self.has_passed, self.old = True, None
         elif old and old.state == "tracking" and not self._lacks_readings(now, old):
             # A guess from readings unlike its survey, as in another room, is no better than being lost.
-            is_lost = new.state == "lost" or all(seat.standing(now) != "used" for seat in self.seats)
+            is_lost = new.state == "lost" or "used" not in self.statuses(now).values()
             self._doubt += DOUBT_PER_S["lost" if is_lost else "searching"] * self.period_s
             if self._doubt >= 1:
                 fault = "it was lost" if is_lost else "it did not find itself"
@@ -102,7 +110,10 @@ class EngineOnProbation(Engine):
     def _lacks_readings(self, now: float, old: Fix) -> bool:
         """Whether a sensor that it needs is silent, while the old engine lives on one that it cannot use."""
         patience_s = {
-            sensor: seat.sense.stale_after_s for seat in self.seats for sensor in seat.sense.sensors
+            sensor: pool.patience_s
+            for pool in self.pools
+            if pool.sense.locates
+            for sensor in pool.sense.sensors
         }
         is_silent = any(self._heard_t.get(sensor, -1e9) < now - limit for sensor, limit in patience_s.items())
         return is_silent and not set(old.sensors) <= patience_s.keys()

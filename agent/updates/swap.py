@@ -169,9 +169,11 @@ class Swapper(Part):
             if entry.state == "probation":
                 if is_fed(running.bundle, config.streams):  # or else it is the configuration that is wrong
                     check_layout(bundle, config.streams)
-                engine: Engine = EngineOnProbation(bundle, config.rate_hz, config.updates.probation_s)
+                engine: Engine = EngineOnProbation(
+                    bundle, config.rate_hz, config.updates.probation_s, config.max_radius_m
+                )
             else:
-                engine = Engine(bundle, config.rate_hz)
+                engine = Engine(bundle, config.rate_hz, max_radius_m=config.max_radius_m)
         except Exception as error:  # the running bundle must outlive whatever is wrong with this one
             return f"it does not start: {error}".rstrip(".")
         self._ready.append((entry, engine))

@@ -131,11 +131,12 @@ def _magnetic(settings: Settings, rows: Columns) -> list[Reading]:
 def _inertial(settings: Settings, rows: Columns) -> list[Reading]:
     t, name, mount = rows["t"], settings.name, settings.mount
     readings: list[Reading] = []
-    if all(axis in rows for axis in ACCELERATION + ROTATION):
+    if all(axis in rows for axis in ACCELERATION):
         acceleration, rotation = (
             body_from_sensor(_stack(rows, axes), mount) for axes in (ACCELERATION, ROTATION)
         )
-        known = np.isfinite(acceleration + rotation).all(axis=1)
+        has_gyroscope = any(axis in rows for axis in ROTATION)
+        known = np.isfinite(acceleration + rotation if has_gyroscope else acceleration).all(axis=1)
         if known.any():
             readings.append(
                 Inertial(t=t, name=name, mount=mount, acceleration=acceleration, rotation=rotation)[known]

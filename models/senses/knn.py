@@ -8,13 +8,13 @@ from models.recording import Recording
 from models.senses.sense import SenseModel
 
 NEIGHBOURS = 5
-MAX_ROWS = 8000
+MAX_ROWS, MAX_VALUES = 8000, 20_000_000
 QUERY_BATCH = 256
 
 # sensor -> function (SenseModel, Recording) -> (times, a row of features for each)
 FINGERPRINTS = {
     "csi": "models.senses.csi.fingerprints:fingerprints",
-    "rssi": "models.senses.rssi.fingerprints:fingerprints",
+    "rssi": "models.senses.radio.fingerprints:fingerprints",
     "magnetic": "models.senses.magnetic.fingerprints:fingerprints",
     "camera": "models.senses.camera.fingerprints:fingerprints",
 }
@@ -28,15 +28,14 @@ def fingerprints_of(model: SenseModel, take: Recording) -> tuple[np.ndarray, np.
 
 def fit_knn(features: SenseModel, recordings: list[Recording]) -> SenseModel:
     """Add the survey's fingerprints, in eight bits, to the model that says how to compute them."""
-    tables = [
-        (rows, take.pose_at(t)[:, :2])
-        for take in recordings
-        for t, rows in [fingerprints_of(features, take)]
-        if len(t)
-    ]
+    tables = []
+    for take in recordings:
+        t, rows = fingerprints_of(features, take)
+        stride = 1 + rows.size * len(recordings) // (4 * MAX_VALUES)  # a building's many links make long rows
+        tables += [(rows[::stride].copy(), take.pose_at(t[::stride])[:, :2])] * bool(len(t))
     rows, positions = (np.concatenate(column) for column in zip(*tables, strict=True))
     kept = np.flatnonzero(np.isfinite(positions).all(axis=1))
-    kept = kept[:: 1 + len(kept) // MAX_ROWS]
+    kept = kept[:: 1 + max(len(kept) // MAX_ROWS, rows.size // MAX_VALUES)]
     low, step = rows.min(axis=0), np.maximum(np.ptp(rows, axis=0), 1e-9) / 255
     table = {
         "knn_rows": np.rint((rows[kept] - low) / step).astype(np.uint8),

@@ -1,12 +1,27 @@
-"""The one seam for sensors: a sense turns recent readings into a likelihood over poses."""
+"""The one seam for sensors. A sense turns readings into features, and features into a measurement.
+
+It knows nothing of motion: the estimator pools its features, and tempers its measurements.
+"""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from firmware_bridge.readings import AT_ORIGIN, Mount, Reading
+from models.site.prior import Site
+
+# Novelty says how unlike the survey some readings are, wherever they were taken. Held-out takes stay below 1.
+UNFAMILIAR = 1.25  # an unsurveyed place is as likely as a surveyed one
+ALIEN = 2.0
+MOST_FAMILIAR = 10.0  # the odds for a surveyed place, however low the novelty
+
+
+def familiarity(novelty: float) -> float:
+    """The likelihood of a novelty on the site, against that somewhere unsurveyed: 1 to 40 at ALIEN."""
+    return min((UNFAMILIAR / max(novelty, 0.1)) ** 8, MOST_FAMILIAR)
 
 
 @dataclass
@@ -19,42 +34,48 @@ class SenseModel:
     networks: dict[str, bytes] = field(default_factory=dict)  # full-int8 TFLite
     # The sensors that it expects: {"csi": {"tx1": "30 subcarriers…"}}
     layout: dict[str, dict[str, str]] = field(default_factory=dict)
-    weight: float = 1.0  # the tracker raises its likelihood to this power
+    weight: float = 1.0  # the power of its likelihood; at 0 the sense is not run
 
 
-class Evidence(ABC):
-    """What some readings say about where the sensor was at time `t`. Poses are rows of x, y, heading."""
+class Measurement(ABC):
+    """What some readings say about where their sensor was. Poses are rows of x, y, heading in the atlas."""
 
-    t: float
-    # How unlike the survey the readings are, wherever they were taken. Held-out takes stay below 1.
-    # Above `UNFAMILIAR` the evidence supports no more than a guess, and above `ALIEN` it is not used.
     novelty: float = 0.0
-    # The tracker moves the body's poses by this offset before asking, and moves proposals back.
-    mount: Mount = AT_ORIGIN
+    mount: Mount = AT_ORIGIN  # the filter asks about the sensor's poses, not the body's
     uses_heading: bool = False
+    is_compass: bool = False  # it can tell a heading wherever the body is
     answer: np.ndarray | None = None  # x, y by a published method's own rule, which `--no-tracker` reports
+    # If it recognises only exact routes: the prior's density on them, against the site's.
+    route_gain: float = 1.0
 
     @abstractmethod
-    def log_ratio(self, poses: np.ndarray, memory: np.ndarray) -> np.ndarray:
-        """log p(readings | pose) − log p(readings | anywhere on the site), bounded below.
+    def log_likelihood(self, poses: np.ndarray, memory: np.ndarray, exponent: float) -> np.ndarray:
+        """log p(readings | pose) − log p(readings | somewhere unsurveyed), before tempering.
 
-        `memory` has a row for each pose, which follows that hypothesis through time. Update it in place.
+        `memory` has a row for each pose, which follows that particle through time. Update it in place, as far
+        as a likelihood with this exponent would.
         """
 
-    @abstractmethod
+    @property
+    def most_odds(self) -> float:
+        """The most that it can favour the site as a whole over "somewhere unsurveyed".
+
+        An unsurveyed place resembles one surveyed place for as long as the body is there. So a track that
+        keeps fitting proves nothing, and only the readings' familiarity does.
+        """
+        return familiarity(self.novelty)
+
     def propose(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Poses drawn in proportion to the likelihood. A heading that it says nothing about is NaN."""
+        """Poses about where the likelihood is high. A heading that it says nothing about is NaN."""
+        raise NotImplementedError("only a sense that `locates` is asked")
 
-    def least_radius_m(self, memory: np.ndarray) -> float:
-        """The radius that no amount of such evidence can better, given the hypotheses' mean memory.
+    def proposal_density(self, poses: np.ndarray) -> np.ndarray:
+        """That of `propose` for each m², times its density of headings against a uniform one."""
+        raise NotImplementedError("only a sense that `locates` is asked")
 
-        A sense that is merely guessing errs the same way for long, which would pass for certainty.
-        """
-        return 0.0
-
-
-UNFAMILIAR = 1.25
-ALIEN = 2.0
+    def headings(self, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A likely heading at each position."""
+        raise NotImplementedError("only a compass is asked")
 
 
 class Focus(NamedTuple):
@@ -65,41 +86,72 @@ class Focus(NamedTuple):
     radius: float
 
 
+# A channel is a part of a sense that is heard on its own, such as a link or a camera.
+Features = dict[Hashable, np.ndarray]
+FeatureRows = dict[Hashable, tuple[np.ndarray, np.ndarray]]  # times, and a row of features for each
+
+
+def add_rows(heard: FeatureRows, channel: Hashable, t: np.ndarray, rows: np.ndarray) -> None:
+    if channel in heard:
+        t, rows = np.concatenate([heard[channel][0], t]), np.concatenate([heard[channel][1], rows])
+    heard[channel] = t, rows
+
+
+class Window(NamedTuple):
+    """What a sense is asked to measure."""
+
+    features: Features  # each channel's mean: the newest, or that of a whole stop
+    focus: Focus | None = None
+    advance: float = 0.0  # the independent readings since the last window; 0 if it replaces that one
+    knows_turns: bool = False  # wheels or a gyroscope keep the particles' headings
+
+
+class Persistence(NamedTuple):
+    """A reading's errors are wholly new once the body has travelled this far, and this time has passed."""
+
+    distance_m: float
+    time_s: float = 0.0
+
+
+class Failure(NamedTuple):
+    """A failed sense says as much about the pose as it would somewhere unsurveyed: nothing."""
+
+    prior: float = 0.02
+    begins_per_s: float = 0.003
+    ends_per_s: float = 0.1
+
+
 class Sense(ABC):
     """The running state of one `SenseModel`. It has no clock, thread or I/O."""
 
-    sensors: tuple[str, ...]  # as a fix names them: "csi", "magnetic", "camera", "rssi"
+    sensors: tuple[str, ...]  # as a fix names them: "csi", "magnetic", "camera", "rssi", "pressure"
     reads: tuple[type[Reading], ...]
-    # A new hypothesis's `memory`: what a sense estimates along a path, such as a sensor's offset.
-    first_memory: np.ndarray = np.empty(0)
-    stale_after_s: float = 3.0  # without usable evidence for this long, the sense no longer supports a fix
-    # The hypotheses that the sense needs to keep a track, and for each m² to find one from an unknown start.
-    tracking_particles: int = 1000
-    search_density: float = 0.0
+    persistence: Persistence
+    telling_m: float  # a body that moves this far sees the features change
+    failure = Failure()
+    locates = True  # False if it only tells particles apart, and could never place a body alone
+    window_s = 0.0  # on the move, rows of features this close together are averaged
+    period_s = 1.0  # features are expected this often,
+    longest_period_s = 0.0  # or at whatever pace they keep, up to this
+    first_memory: np.ndarray = np.empty(0)  # what a particle estimates along its path, such as an offset
+    # The particles that it needs to keep a track, and for each m² in doubt.
+    tracking_particles = 1000
+    search_density = 100.0
 
     @abstractmethod
-    def __init__(self, model: SenseModel) -> None: ...
+    def __init__(self, model: SenseModel, site: Site) -> None: ...
 
     @abstractmethod
     def hear(self, reading: Reading) -> None:
         """Take one source's readings since the last fix. Raises UserError if they do not fit the model."""
 
     @abstractmethod
-    def has_changed(self) -> bool | None:
-        """Whether the newest readings differ from the pool by more than standing still explains.
-
-        Asked before `observe`, unless odometry shows a move. None: nothing new was heard, or it cannot tell.
-        """
+    def take_features(self) -> FeatureRows:
+        """Those of the readings heard since the last call. Their mean must make sense as features too."""
 
     @abstractmethod
-    def empty_pool(self) -> None:
-        """Forget earlier readings, because the body has moved or this sense's readings have changed."""
+    def differ(self, newest: Features, pooled: Features) -> bool:
+        """Whether features of the same channels differ by more than standing still explains."""
 
     @abstractmethod
-    def observe(self, standing: bool, focus: Focus | None) -> Evidence | None:
-        """Add the newest readings to the pool, and return evidence unless nothing new was heard.
-
-        While the body stands, the evidence rests on the whole pool and replaces this sense's last.
-        Otherwise it rests on the newest readings and is multiplied in, so a sense whose errors persist over
-        some distance or time tempers it, or waits until it has something new to say.
-        """
+    def measure(self, window: Window) -> Measurement: ...

@@ -24,8 +24,9 @@ class Plan:
     floor: np.ndarray | None = None  # likewise: known to be free
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self | None:
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str = "") -> Self | None:
         """The plan among a bundle's arrays, if it has one."""
+        arrays = {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
         if "plan_png" not in arrays:
             return None
         placement = arrays.get("plan_placement", np.empty(0))

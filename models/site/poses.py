@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 
 # Three numbers, or three columns of them.
 Pose = Any
-NO_STEP, _NO_NOISE = (0.0, 0.0, 0.0), np.zeros((1, 3))
+NO_STEP = (0.0, 0.0, 0.0)
 
 
 def wrap(angle: Any) -> Any:
@@ -18,7 +18,7 @@ def wrap(angle: Any) -> Any:
 
 def pose_after(pose: Pose, step: Pose, trig: Any = math) -> Pose:
     """Where `step`, given in the frame of `pose`, leads. `math` is far quicker than NumPy on one number."""
-    return _stepped(pose, trig.cos(pose[2]), trig.sin(pose[2]), step)
+    return stepped(pose, trig.cos(pose[2]), trig.sin(pose[2]), step)
 
 
 def step_to(start: Pose, end: Pose, trig: Any = math) -> Pose:
@@ -37,33 +37,24 @@ def step_between(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     return np.stack(step_to(starts.T, ends.T, np), axis=-1)
 
 
-def all_after(
-    poses: np.ndarray, step: Pose, sigma: Pose = NO_STEP, noise: np.ndarray = _NO_NOISE
-) -> np.ndarray:
-    """`compose` for the tracker's particles. Each one's step errs by its row of `noise`, times `sigma`."""
-    if noise is _NO_NOISE and not any(step):
-        return poses
-    return _all_after(poses, np.array([*step, *sigma], float), noise)
-
-
 @numba.njit(cache=True)
-def _all_after(poses: np.ndarray, step_and_sigma: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    moved, step = np.empty((len(poses), 3)), np.empty(3)
+def all_after(poses: np.ndarray, step: tuple[float, float, float]) -> np.ndarray:
+    """`compose` for many poses and one step. Columns beyond the third are ignored."""
+    moved = np.empty((len(poses), 3))
     for i in range(len(poses)):
-        for axis in range(3):
-            step[axis] = step_and_sigma[axis] + step_and_sigma[3 + axis] * noise[min(i, len(noise) - 1), axis]
         pose = (poses[i, 0], poses[i, 1], poses[i, 2])
-        moved[i, 0], moved[i, 1], moved[i, 2] = _stepped(pose, math.cos(pose[2]), math.sin(pose[2]), step)
+        cos, sin = (math.cos(pose[2]), math.sin(pose[2])) if step[0] or step[1] else (1.0, 0.0)
+        moved[i, 0], moved[i, 1], moved[i, 2] = stepped(pose, cos, sin, step)
     return moved
 
 
 @register_jitable
-def _stepped(pose: Pose, cos: Any, sin: Any, step: Pose) -> Pose:
+def stepped(pose: Pose, cos: Any, sin: Any, step: Pose) -> Pose:
     return pose[0] + cos * step[0] - sin * step[1], pose[1] + sin * step[0] + cos * step[1], pose[2] + step[2]
 
 
-def interpolate(times: np.ndarray, poses: np.ndarray, at: np.ndarray, max_gap_s: float) -> np.ndarray:
-    """Poses along a path; NaN outside it and inside gaps longer than `max_gap_s`."""
+def interpolate(times: np.ndarray, poses: np.ndarray, at: np.ndarray, is_joined: np.ndarray) -> np.ndarray:
+    """Poses along a path; NaN outside it, and between a pose and the next unless they are joined."""
     if len(times) == 0:
         return np.full((len(at), 3), np.nan)
     before = np.clip(np.searchsorted(times, at, side="right") - 1, 0, len(times) - 1)
@@ -73,5 +64,5 @@ def interpolate(times: np.ndarray, poses: np.ndarray, at: np.ndarray, max_gap_s:
     change = poses[after] - poses[before]
     change[:, 2] = wrap(change[:, 2])
     result = poses[before] + share[:, None] * change
-    result[(at < times[0]) | (at > times[-1]) | ((gap > max_gap_s) & (share > 0))] = np.nan
+    result[(at < times[0]) | (at > times[-1]) | (~np.append(is_joined, True)[before] & (share > 0))] = np.nan
     return result

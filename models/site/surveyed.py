@@ -7,23 +7,16 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from models.recording import MAX_LABEL_GAP_S, Recording
+from models.recording import Recording
 from models.site.plan import Plan
+from models.site.prior import thinned
 
 log = logging.getLogger(__name__)
 
-SURVEYED, TRAINED_ON = "surveyed_m", "take_digests"  # among a bundle's arrays
 SPACING_M = 0.05
 MAX_STEPS_BETWEEN_LABELS = 200
 DOOR_WIDTH_M = 0.6
 MISPLACED_SHARE = 0.1  # of the surveyed places lie in walls
-
-
-def site_arrays(takes: list[Recording], plan: Plan | None) -> dict[str, np.ndarray]:
-    """What a bundle keeps of its survey as a whole."""
-    surveyed_m = surveyed_places(takes)
-    arrays = {SURVEYED: surveyed_m, TRAINED_ON: np.array([digest(take) for take in takes], np.int64)}
-    return arrays | (with_doors_open(plan, surveyed_m).as_arrays() if plan else {})
 
 
 def digest(take: Recording) -> int:
@@ -35,15 +28,14 @@ def digest(take: Recording) -> int:
 def surveyed_places(takes: list[Recording]) -> np.ndarray:
     """Rows of x, y: the standing points, and the routes about every `SPACING_M`."""
     places = np.concatenate([_along_route(take) for take in takes])
-    _, firsts = np.unique(np.floor(places / SPACING_M), axis=0, return_index=True)
-    return places[firsts]
+    return thinned(places, SPACING_M)
 
 
 def _along_route(take: Recording) -> np.ndarray:
     if take.truth is None:
         return take.positions
-    t, lengths_m = take.truth.t, np.linalg.norm(np.diff(take.positions, axis=0), axis=1)
-    sparse = np.flatnonzero((lengths_m > SPACING_M) & (np.diff(t) <= MAX_LABEL_GAP_S))
+    lengths_m = np.linalg.norm(np.diff(take.positions, axis=0), axis=1)
+    sparse = np.flatnonzero((lengths_m > SPACING_M) & take.is_joined)
     steps = np.minimum(2 * lengths_m / SPACING_M, MAX_STEPS_BETWEEN_LABELS).astype(int)
     between = [np.linspace(take.positions[n], take.positions[n + 1], steps[n] + 1) for n in sparse]
     return np.concatenate([take.positions, *between])

@@ -15,6 +15,7 @@ class Job:
     seed: int = 0
     options: dict[str, str] = field(default_factory=dict)  # a method's own, from `train --option`
     unlabelled: list[Recording] = field(default_factory=list)  # when adapting
+    floor_names: list[str] = field(default_factory=list)  # of the whole survey, as the atlas orders them
     int8: bool = True  # False only to measure what quantising costs
     progress: Callable[[Iterable, str, str], Iterable] = lambda items, doing, unit: items
     # One training fits several times. Work that depends on a take alone is kept here.

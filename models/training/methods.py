@@ -7,17 +7,18 @@ from pkgutil import resolve_name
 from types import ModuleType
 
 from firmware_bridge.errors import UserError
-from firmware_bridge.readings import Csi, Images, Magnetic, Reading, Rssi
+from firmware_bridge.readings import Csi, Images, Magnetic, Pressure, Reading, Rssi
 from models.recording import Recording
 from models.senses.knn import fit_knn
 from models.senses.sense import SenseModel
+from models.training import pressure
 from models.training.job import Job
 
-# The default method has a sense for each kind of reading in the survey. Each module has two functions of
-# (recordings, job) that return a SenseModel: `fit`, and `fingerprint_model` for the kNN baseline.
+# The default method has senses for each kind of reading in the survey. Each module has two functions of
+# (recordings, job): `fit` returns those senses, and `fingerprint_model` the features of the kNN baseline.
 TRAINERS: dict[type[Reading], str] = {
     Csi: "models.training.csi",
-    Rssi: "models.training.rssi",
+    Rssi: "models.training.radio.scans",
     Magnetic: "models.training.magnetic",
     Images: "models.training.camera",
 }
@@ -54,7 +55,9 @@ def _trainers(recordings: list[Recording]) -> list[tuple[ModuleType, list[Record
 def fit_default(recordings: list[Recording], job: Job) -> list[SenseModel]:
     if unknown := job.options.keys() - DEFAULT_OPTIONS:
         raise UserError(f"Unknown option {min(unknown)!r}. This method has {' and '.join(DEFAULT_OPTIONS)}.")
-    return [trainer.fit(takes, job) for trainer, takes in _trainers(recordings)]
+    senses = [model for trainer, takes in _trainers(recordings) for model in trainer.fit(takes, job)]
+    with_pressure = [take for take in recordings if take.of(Pressure)]  # it places nothing alone
+    return senses + (pressure.fit(with_pressure, job) if with_pressure else [])
 
 
 def fit_baselines(recordings: list[Recording], job: Job) -> list[SenseModel]:

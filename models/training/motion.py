@@ -7,8 +7,9 @@ from msgspec.structs import replace as replace_fields
 from scipy.ndimage import uniform_filter1d
 from scipy.optimize import least_squares
 
-from firmware_bridge.readings import Odometry
+from firmware_bridge.readings import Inertial, Odometry
 from models.motion import MotionModel
+from models.motion.inertial import InertialTracker
 from models.recording import MAX_LABEL_GAP_S, Recording
 from models.site.poses import compose, interpolate, step_between
 
@@ -18,7 +19,9 @@ MIN_STRIDES = 10
 # Another floor or tyre slips more than the survey's did.
 NOISE_MARGIN = 1.5
 MIN_POSITION_NOISE_M = 0.025
-HEADING_WINDOW_S = 4.0
+HEADING_WINDOW_S, HEADING_WINDOW_ON_FOOT_S = 4.0, 16.0  # a walker's labels are straight lines between marks
+SIGMA_PER_MEDIAN = 1.4826
+MIN_WALKED_SHARE = 0.5  # of the survey's travel, by its steps
 MOST_SIDEWAYS = 0.2
 # A body at work is less steady than it was on its survey, so a course lasts this share of the survey's.
 COURSE_SHARE, LONGEST_COURSE_S = 0.25, 25.0
@@ -35,6 +38,22 @@ def usual_speed(recordings: list[Recording]) -> float:
     return float(np.median(speeds)) if len(speeds) else MotionModel().usual_speed
 
 
+def is_walked(recordings: list[Recording]) -> bool:
+    reckoned_m, true_m = _walked_m(recordings)
+    return bool(reckoned_m > MIN_WALKED_SHARE * true_m > 0)
+
+
+def dead_reckoning(take: Recording, motion: MotionModel) -> Odometry | None:
+    """The path of the body's origin by its wheels or, if the survey was walked, by its steps."""
+    if wheels := take.of(Odometry):
+        return replace(wheels[0], pose=compose(wheels[0].pose, np.array([*motion.lever_m, 0.0])))
+    return _steps(take, motion.stride_gain) if motion.is_walked else None
+
+
+def pose_along(path: Odometry, t: np.ndarray) -> np.ndarray:
+    return interpolate(path.t, path.pose, t, np.diff(path.t) <= MAX_LABEL_GAP_S)
+
+
 def fit_motion(recordings: list[Recording]) -> MotionModel:
     speeds = survey_speeds(recordings)
     if len(speeds) == 0:
@@ -46,6 +65,11 @@ def fit_motion(recordings: list[Recording]) -> MotionModel:
         course_s=_course_s(recordings),
         drives_forward=_drives_forward(recordings),
     )
+    if is_walked(recordings):
+        reckoned_m, true_m = _walked_m(recordings)
+        walk = replace_fields(
+            walk, is_walked=True, stride_gain=round(walk.stride_gain * true_m / reckoned_m, 4)
+        )
     strides = np.concatenate([np.empty((0, 5)), *(_strides(take) for take in recordings if _is_driven(take))])
     strides = strides[np.isfinite(strides).all(axis=1)]
     steps, lengths = strides[:, :3], np.hypot(strides[:, 3], strides[:, 4])
@@ -59,7 +83,9 @@ def fit_motion(recordings: list[Recording]) -> MotionModel:
         return np.append(np.hypot(*_of_body(steps, lever)[:, :2].T) - lengths, 0.05 * lever)
 
     lever = least_squares(misfit, [0.0, 0.0], loss="soft_l1", f_scale=0.01).x
-    noise = np.sqrt(np.mean(misfit(lever)[:-2] ** 2) / lengths.mean())
+    misfits = np.abs(misfit(lever)[:-2])
+    misfits = misfits[misfits <= 10 * SIGMA_PER_MEDIAN * np.median(misfits)]  # beyond, a label or a reset
+    noise = np.sqrt(np.mean(misfits**2) / lengths.mean())
     return replace_fields(
         walk,
         lever_m=(round(lever[0].item(), 3), round(lever[1].item(), 3)),
@@ -68,18 +94,29 @@ def fit_motion(recordings: list[Recording]) -> MotionModel:
 
 
 def with_headings(take: Recording, motion: MotionModel) -> Recording:
-    """Fill in true headings that the labels lack, by turning the odometry's path onto the true one."""
-    if take.truth is None or not _is_driven(take) or np.isfinite(take.truth.pose[:, 2]).all():
+    """Fill in true headings that the labels lack, by turning dead reckoning's path onto the true one."""
+    if (
+        take.truth is None
+        or np.isfinite(take.truth.pose[:, 2]).all()
+        or not (path := dead_reckoning(take, motion))
+    ):
         return take
-    t, pose = take.truth.t, take.truth.pose.copy()
-    wheels = compose(_odometry_at(take, t), np.array([*motion.lever_m, 0.0]))
-    driven, true = (np.diff(path[:, 0] + 1j * path[:, 1], prepend=np.nan) for path in (wheels, pose))
-    rows = max(1, round(HEADING_WINDOW_S * len(t) / (t[-1] - t[0] + 1e-9)))
-    turn = uniform_filter1d(np.nan_to_num(true * driven.conj()), rows)
-    telling = np.abs(turn) > (MOVING_M_PER_S * HEADING_WINDOW_S / rows) ** 2
-    if telling.any():
-        heading = wheels[:, 2] + np.interp(t, t[telling], np.unwrap(np.angle(turn[telling])))
-        pose[:, 2] = np.where(np.isfinite(pose[:, 2]), pose[:, 2], heading)
+    window_s, pose = (
+        HEADING_WINDOW_S if take.of(Odometry) else HEADING_WINDOW_ON_FOOT_S,
+        take.truth.pose.copy(),
+    )
+    for own in np.split(np.arange(len(pose)), take.floor_changes + 1):  # each floor has its own frame
+        t = take.truth.t[own]
+        reckoned = pose_along(path, t)
+        driven, true = (
+            np.diff(poses[:, 0] + 1j * poses[:, 1], prepend=np.nan) for poses in (reckoned, pose[own])
+        )
+        rows = max(1, round(window_s * len(t) / (t[-1] - t[0] + window_s / 100)))
+        turn = uniform_filter1d(np.nan_to_num(true * driven.conj()), rows)
+        telling = np.abs(turn) > (MOVING_M_PER_S * window_s / rows) ** 2
+        if telling.any():
+            heading = reckoned[:, 2] + np.interp(t, t[telling], np.unwrap(np.angle(turn[telling])))
+            pose[own, 2] = np.where(np.isfinite(pose[own, 2]), pose[own, 2], heading)
     return replace(take, truth=replace(take.truth, pose=pose))
 
 
@@ -114,15 +151,30 @@ def _is_driven(take: Recording) -> bool:
     return bool(take.truth and take.of(Odometry))
 
 
-def _odometry_at(take: Recording, t: np.ndarray) -> np.ndarray:
-    odometry = take.of(Odometry)[0]
-    return interpolate(odometry.t, odometry.pose, t, MAX_LABEL_GAP_S)
+def _steps(take: Recording, stride_gain: float) -> Odometry | None:
+    return InertialTracker(stride_gain).hear(take.of(Inertial)[0]) if take.of(Inertial) else None
+
+
+def _walked_m(recordings: list[Recording]) -> tuple[float, float]:
+    """The travel of the moving takes: by their steps at the usual stride, and by their labels."""
+    reckoned_m = true_m = 0.0
+    for take in recordings:
+        if take.truth and any(isinstance(reading, Inertial | Odometry) for reading in take.readings):
+            t = np.arange(take.truth.t[0], take.truth.t[-1], 2 * STRIDE_S)
+            path = None if take.of(Odometry) else _steps(take, MotionModel().stride_gain)
+            true, reckoned = (
+                np.linalg.norm(np.diff(poses[:, :2], axis=0), axis=1)
+                for poses in (take.pose_at(t), pose_along(path, t) if path else np.zeros((len(t), 2)))
+            )
+            known = np.isfinite(true + reckoned)
+            reckoned_m, true_m = reckoned_m + reckoned[known].sum(), true_m + true[known].sum()
+    return float(reckoned_m), float(true_m)
 
 
 def _strides(take: Recording) -> np.ndarray:
     """Rows of odometry's step, then the true travel in x and y."""
     t = np.arange(*take.span, STRIDE_S / 2)
-    steps = step_between(_odometry_at(take, t), _odometry_at(take, t + STRIDE_S))
+    steps = step_between(*(pose_along(take.of(Odometry)[0], times) for times in (t, t + STRIDE_S)))
     return np.hstack([steps, (take.pose_at(t + STRIDE_S) - take.pose_at(t))[:, :2]])
 
 

@@ -1,7 +1,7 @@
 """Smooth maps with their own uncertainty: Gaussian processes, solved tile by tile."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,7 +10,6 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
 from scipy.spatial import KDTree
 
-from models.site.grid import Grid
 from models.training.cells import group_means
 
 NEIGHBOURS = 130  # the samples that one tile sees
@@ -57,7 +56,8 @@ def separate_fields(positions: np.ndarray, bin_m: float) -> Kernel:
 
 def bin_of(positions: np.ndarray, bin_m: float) -> np.ndarray:
     squares = np.floor(positions / bin_m)
-    return np.unique(squares[:, 0] + 1j * squares[:, 1], return_inverse=True)[1]
+    squares -= squares.min(axis=0)
+    return np.unique(squares[:, 0] * (squares[:, 1].max() + 1) + squares[:, 1], return_inverse=True)[1]
 
 
 def in_bins(positions: np.ndarray, values: np.ndarray, bin_m: float) -> tuple[np.ndarray, np.ndarray]:
@@ -67,9 +67,11 @@ def in_bins(positions: np.ndarray, values: np.ndarray, bin_m: float) -> tuple[np
     return np.ascontiguousarray(means[:, :2]), means[:, 2:]
 
 
-def distance_to_survey(grid: Grid, positions: np.ndarray, reach_m: float) -> np.ndarray:
-    """For each node; infinite beyond `reach_m`."""
-    return KDTree(positions).query(grid.positions(np.arange(grid.size)), distance_upper_bound=reach_m)[0]
+def tiles_of(positions: np.ndarray, tile_m: float) -> list[np.ndarray]:
+    """The positions' indices, in groups that lie in one square."""
+    tile = bin_of(positions, tile_m)
+    order = np.argsort(tile, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(tile[order])) + 1)
 
 
 def _root(kernel: Kernel, weights: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -104,7 +106,7 @@ class SmoothMap:
         """The mean (n, values) and the variance (n, axes) of the field, without the noise."""
         axes, prior = self._kernel.axes, self.prior_variance
         mean, variance = np.empty((len(positions), len(self.mean))), np.empty((len(positions), axes))
-        for rows in self._tiles(positions):
+        for rows in tiles_of(positions, self._tile_m):
             queries = positions[rows]
             near, values = self._samples(self._near((queries.min(axis=0) + queries.max(axis=0)) / 2))
             root = _root(self._kernel, self.weights, near)
@@ -114,11 +116,6 @@ class SmoothMap:
             mean[rows] = (gain.T @ white).reshape(len(rows), -1) + self.mean
             variance[rows] = roughness * (prior - np.einsum("ij,ij->j", gain, gain).reshape(-1, axes))
         return mean, variance.clip(0)
-
-    def _tiles(self, positions: np.ndarray) -> Iterator[np.ndarray]:
-        tile = bin_of(positions, self._tile_m)
-        order = np.argsort(tile, kind="stable")
-        yield from np.split(order, np.flatnonzero(np.diff(tile[order])) + 1)
 
     def patches(self) -> list[np.ndarray]:
         """The bins of a few neighbourhoods spread over the survey."""

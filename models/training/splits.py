@@ -1,14 +1,24 @@
-"""Holding out part of a survey. Windows of one take are near copies, so a split never runs between them."""
+"""Holding out part of a survey. Windows of one take are near copies, so a split never runs between them.
+
+A held-out place says something about the error only if the rest of the survey covers it.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from models.recording import Recording
+from models.site.prior import thinned
+from models.training.motion import is_walked, usual_speed
 
 MIN_TAKES = 3
 BLOCK_GAP = 0.1  # the share of a block left unused at each end
+SAME_POINT_M, MIN_GRID_POINTS = 0.1, 10
+# Visits differ more than takes do, so they are the better test if they cover nearly as much.
+VISITS_MUST_COVER = 0.7
 
 
 @dataclass(frozen=True)
@@ -16,10 +26,11 @@ class Split:
     by: str  # "visit", "take" or "block"
     pieces: list[Recording]  # the takes, or blocks of them
     fold: np.ndarray  # of each piece
+    covers_m: float  # a label covers places this near
 
     @property
     def folds(self) -> range:
-        return range(int(self.fold.max()) + 1)
+        return range(int(self.fold.max(initial=-1)) + 1)
 
     def fold_at(self, take: Recording, t: np.ndarray) -> np.ndarray:
         """The fold of each instant of a take; −1 in the gaps between blocks."""
@@ -37,21 +48,62 @@ class Split:
     def held_out(self, fold: int) -> list[Recording]:
         return [piece for piece, own in zip(self.pieces, self.fold, strict=True) if own == fold]
 
+    def distance_m(self, fold: int, positions: np.ndarray) -> np.ndarray:
+        """From each position to the nearest label that the fold keeps."""
+        tree = self._kept_places[fold]
+        return tree.query(positions)[0] if tree else np.full(len(positions), np.inf)
+
+    def covered(self, fold: int) -> list[Recording]:
+        """The held-out pieces that the rest mostly covers, from where that begins to where it ends."""
+        found = []
+        for piece in self.held_out(fold):
+            (rows,) = (self.distance_m(fold, piece.positions) <= self.covers_m).nonzero()
+            if piece.truth is None or len(rows) == len(piece.truth):
+                found += [piece] * bool(len(rows))
+            elif len(rows) and 2 * len(rows) > rows[-1] - rows[0]:
+                part = piece.between(piece.truth.t[rows[0]], piece.truth.t[rows[-1]] + 1e-6)
+                found += [part] * bool(part.readings)
+        return found
+
+    def covered_share(self) -> float:
+        distances = [
+            self.distance_m(fold, piece.positions[:: 1 + len(piece.positions) // 200])
+            for piece, fold in zip(self.pieces, self.fold.tolist(), strict=True)
+        ]
+        return float(np.mean([np.mean(own <= self.covers_m) for own in distances])) if distances else 0.0
+
+    @cached_property
+    def _kept_places(self) -> list[KDTree | None]:
+        kept = ([piece.positions for piece in self.kept(fold)] for fold in self.folds)
+        return [KDTree(thinned(np.concatenate(own), self.covers_m / 5)) if own else None for own in kept]
+
 
 def split(recordings: list[Recording], most_folds: int) -> Split:
+    covers_m = _covers_m(recordings)
     if len(recordings) < MIN_TAKES:
         blocks = [(block, n) for take in recordings for n, block in enumerate(_blocks(take, most_folds))]
-        blocks = [(block, n) for block, n in blocks if block.readings]
-        folds = np.unique([n for _, n in blocks], return_inverse=True)[1]
-        return Split("block", [block for block, _ in blocks], folds)
+        blocks = [(block, n) for block, n in blocks if block.readings and block.is_labelled]
+        folds = np.unique(np.array([n for _, n in blocks], int), return_inverse=True)[1]
+        return Split("block", [block for block, _ in blocks], folds, covers_m)
+    by_take = Split("take", recordings, _spread(recordings, min(most_folds, len(recordings))), covers_m)
     visits = list(dict.fromkeys(take.visit for take in recordings))
-    if len(visits) > 1:
-        # Neighbouring visits are the most alike, so they are held out together.
-        count = min(most_folds, len(visits))
-        return Split(
-            "visit", recordings, np.array([visits.index(t.visit) * count // len(visits) for t in recordings])
-        )
-    return Split("take", recordings, _spread(recordings, min(most_folds, len(recordings))))
+    if len(visits) == 1:
+        return by_take
+    # Neighbouring visits are the most alike, so they are held out together.
+    count = min(most_folds, len(visits))
+    folds = np.array([visits.index(take.visit) * count // len(visits) for take in recordings])
+    by_visit = Split("visit", recordings, folds, covers_m)
+    return by_visit if by_visit.covered_share() >= VISITS_MUST_COVER * by_take.covered_share() else by_take
+
+
+def _covers_m(recordings: list[Recording]) -> float:
+    """A route covers as far as later routes run beside it, and a grid of points what lies between them."""
+    if any(take.truth for take in recordings):
+        return 4.0 if is_walked(recordings) else float(np.clip(2 * usual_speed(recordings), 0.25, 1.0))
+    points = thinned(np.concatenate([take.positions for take in recordings]), SAME_POINT_M)
+    if len(points) < MIN_GRID_POINTS or not recordings[0].has_coordinates:
+        return SAME_POINT_M
+    return 1.5 * float(np.quantile(KDTree(points).query(points, [3])[0], 0.75))
 
 
 def _blocks(take: Recording, count: int) -> list[Recording]:

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from models.senses.evidence import Bounds
 
 from firmware_bridge.errors import UserError
 from models import bundle_file
 from models.bundle import Bundle, Card
 from models.bundle_file import MANIFEST, load_bundle, pack, unpack
-from models.senses.evidence import Bounds
 from models.senses.sense import SenseModel
 from models.training import linear
 from models.training.linear import export_linear

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 from models.senses.evidence import MIN_RATIO, ON_SURVEY, Bounds, CellEvidence, RouteEvidence, SpreadEvidence
 
 SITE = Bounds(0, 0, 20, 20)

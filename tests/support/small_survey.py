@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+from models.senses.evidence import Bounds
 
 from agent.estimator.engine import Engine
 from agent.estimator.replay import in_chunks, replay
 from agent.mapping.evaluation.scoring import score
 from models.bundle import Bundle, Card
-from models.senses.evidence import Bounds
 from models.training.job import Job
 from models.training.motion import fit_motion
 

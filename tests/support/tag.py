@@ -7,10 +7,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+from models.senses.evidence import SpreadEvidence
 
 from firmware_bridge.device import Chunk, Device, Settings
 from firmware_bridge.readings import Reading
-from models.senses.evidence import SpreadEvidence
 from models.senses.sense import Sense, SenseModel
 
 PERIOD_S = 0.1

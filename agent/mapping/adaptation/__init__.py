@@ -42,7 +42,8 @@ def adapt_bundle(bundle: Bundle, survey: list[Recording], unlabelled: list[Recor
     for model in bundle.senses:
         if "backbone" in model.networks:
             job.cache["backbone"] = model.networks["backbone"]
-    survey = [with_headings(take, bundle.card.motion) for take in survey]
+    survey = [with_headings(bundle.card.atlas.lay_out(take), bundle.card.motion) for take in survey]
+    job = replace(job, floor_names=bundle.card.floor_names)
     points = np.unique(np.array([take.point for take in survey if take.point]).reshape(-1, 2), axis=0)
     followed = [follow(bundle, take, points) for take in progress(unlabelled, "following")]
     looks = Looks(bundle, survey)
@@ -95,7 +96,7 @@ def _reason_to_decline(
     likeliest = {int(stop.probability.argmax()) for own in stops.values() for stop in own}
     covered, places = min(len(likeliest), most_looks), len(points)
     if routes := [take.positions for take in survey if take.truth]:
-        region_m = bundle.card.bounds.diagonal / REGIONS_ACROSS
+        region_m = bundle.card.diagonal / REGIONS_ACROSS
         regions = np.unique(np.round(np.concatenate(routes) / region_m), axis=0) * region_m
         driven = np.concatenate([np.empty((0, 2)), *(r.positions for one in followed for r in one.routes)])
         covered, places = covered + len(set(KDTree(regions).query(driven)[1])), places + len(regions)

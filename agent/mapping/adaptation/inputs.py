@@ -16,7 +16,7 @@ def load_inputs(
     bundle: Bundle, survey_folder: Path, unlabelled_folder: Path
 ) -> tuple[list[Recording], list[Recording]]:
     survey = Survey.open(survey_folder)
-    labelled = load_labelled(survey)
+    labelled, _ = load_labelled(survey)
     centre = np.concatenate([take.positions for take in labelled]).mean(axis=0)
     # The same logs imported twice get two frames, yet are the same survey.
     if survey.frame != bundle.card.frame and not np.allclose(centre, bundle.card.centre):

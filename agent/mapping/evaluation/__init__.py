@@ -9,13 +9,15 @@ from agent.estimator.engine import Engine
 from agent.estimator.replay import LayoutCheck, in_chunks, replay
 from agent.mapping.evaluation.scoring import Scores, instants, newest, score
 from agent.progress import progress
+from agent.survey.building import respelt
 from agent.survey.store import Survey
 from firmware_bridge.errors import UserError
-from models.bundle import Bundle
+from firmware_bridge.floors import FloorNames
+from models.bundle import TRAINED_ON, Bundle
 from models.recording import Recording
 from models.senses.knn import locate_knn
 from models.senses.sense import SenseModel
-from models.site.surveyed import TRAINED_ON, digest
+from models.site.surveyed import digest
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Evaluation:
     knn_sensor: str
     simulated: bool
     trained_on: int = 0  # how many of the takes are the bundle's own
+    has_floors: bool = False  # both the bundle and the takes name them
 
     @classmethod
     def beside_baselines(
@@ -43,7 +46,8 @@ class Evaluation:
     def as_json(self) -> dict[str, Any]:
         baselines = {name: float(errors.mean()) for name, errors in self.baselines.items()}
         extra = {"knn_sensor": self.knn_sensor} | ({"simulated": True} if self.simulated else {})
-        return self.scores.summary() | {"baselines": baselines} | extra
+        floors = {"right_floor": self.scores.right_floor} if self.has_floors else {}
+        return self.scores.summary() | floors | {"baselines": baselines} | extra
 
     def __str__(self) -> str:
         summary = self.scores.summary()
@@ -63,6 +67,8 @@ class Evaluation:
             lines.append(
                 f"radius95: median {summary['radius95_median']:.3f} m, holds {summary['radius95_holds']:.0%}"
             )
+        if self.has_floors:
+            lines.append(f"right floor: {self.scores.right_floor:.1%}")
         if self.trained_on:
             lines.append(f"The bundle was trained on {self.trained_on} of these takes, which flatters it.")
         return "\n".join(lines)
@@ -72,7 +78,7 @@ def score_take(bundle: Bundle, take: Recording, settle_s: float, track: bool = T
     engine = Engine(bundle, track=track)
     engine.tells_position = True  # made-up points too: they are how training scores places
     fixes = replay(engine, in_chunks(take.readings))
-    return score(take, fixes, bundle.card.centre, settle_s)
+    return score(take, fixes, bundle.card, settle_s)
 
 
 def knn_answers(
@@ -85,13 +91,13 @@ def knn_answers(
 
 def evaluate_bundle(bundle: Bundle, survey: Survey, settle_s: float, track: bool = True) -> Evaluation:
     centre, check, takes = bundle.card.centre, LayoutCheck(), survey.takes()
-    parts, knn, trained_on = [], [], 0
+    names, parts, knn, trained_on = FloorNames(bundle.card.floor_names), [], [], 0
     for take in progress(takes, "evaluating"):
-        recording = take.load()
+        recording = respelt(take.load(), names)
         if not recording.is_labelled or not recording.readings:
             continue
         fixes = check.replay(Engine(bundle, track=track), take.readings(), str(take))
-        parts.append(score(recording, fixes, centre, settle_s))
+        parts.append(score(recording, fixes, bundle.card, settle_s))
         knn.append(knn_answers(bundle.baselines, recording, centre, settle_s))
         trained_on += digest(recording) in bundle.arrays.get(TRAINED_ON, ())
     if not parts:
@@ -102,4 +108,6 @@ def evaluate_bundle(bundle: Bundle, survey: Survey, settle_s: float, track: bool
             f"Every take of {survey.folder} ends within the {settle_s:g} s of settling. Lower --settle."
         )
     simulated = any(take.info.simulated for take in takes)
-    return replace(Evaluation.beside_baselines(scores, knn, centre, simulated), trained_on=trained_on)
+    evaluation = Evaluation.beside_baselines(scores, knn, centre, simulated)
+    has_floors = bool(bundle.card.floors and (scores.floor != "").any())
+    return replace(evaluation, trained_on=trained_on, has_floors=has_floors)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from agent.estimator.fix import Fix
+from models.bundle import Card
 from models.recording import Recording
 
 SETTLE_S = 5.0
@@ -23,11 +24,20 @@ class Scores:
     answer: np.ndarray  # (n, 2); the survey's centre where there was no position
     radius95: np.ndarray  # NaN where there was no position
     state: np.ndarray
+    floor: np.ndarray  # the true one; "" if the take names none
+    is_right_floor: np.ndarray  # so, too, if the take or the bundle names none
 
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:
         parts = list(parts)
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @property
+    def right_floor(self) -> float:
+        return float(self.is_right_floor.mean())
 
     @property
     def error(self) -> np.ndarray:
@@ -35,7 +45,8 @@ class Scores:
 
     @property
     def is_confidently_wrong(self) -> np.ndarray:
-        return (self.state == "tracking") & (self.error > np.maximum(WRONG_RADII * self.radius95, WRONG_M))
+        is_far = self.error > np.maximum(WRONG_RADII * self.radius95, WRONG_M)
+        return (self.state == "tracking") & (is_far | ~self.is_right_floor)
 
     def summary(self) -> dict[str, Any]:
         error, has_radius = self.error, np.isfinite(self.radius95)
@@ -66,18 +77,22 @@ def newest(times: np.ndarray, rows: np.ndarray, at: np.ndarray, before_any: Any)
     return np.concatenate([[before_any], rows])[np.searchsorted(times, at + 1e-9, side="right")]
 
 
-def score(take: Recording, fixes: Iterable[Fix], centre: tuple[float, float], settle_s: float) -> Scores:
+def score(take: Recording, fixes: Iterable[Fix], card: Card, settle_s: float) -> Scores:
     at, truth = instants(take, settle_s)
     fixes = list(fixes)
     t, states = np.array([fix.t for fix in fixes]), np.array([fix.state for fix in fixes], str)
     rows = newest(
         t, np.array([(f.x, f.y, f.radius95) for f in fixes], float).reshape(-1, 3), at, [np.nan] * 3
     )
-    answer = np.where(np.isnan(rows[:, :2]), centre, rows[:, :2])
+    answer = np.where(np.isnan(rows[:, :2]), card.centre, rows[:, :2])
+    floors = take.floors[len(take.floors) - len(at) :]
+    answered = newest(t, np.array([fix.floor or "" for fix in fixes], str), at, "")
     return Scores(
-        np.full(len(at), f"{take.visit}/{take.name}"),
+        np.full(len(at), str(take)),
         truth,
         answer,
         rows[:, 2],
         newest(t, states, at, "lost"),
+        floors,
+        (answered == floors) | (floors == "") | (not card.floors),
     )

@@ -7,7 +7,7 @@ import msgspec
 
 from agent.config import Ros2
 from agent.estimator.fix import Fix
-from agent.estimator.verdict import MAX_HEADING_SPREAD_RAD
+from agent.estimator.integrity import MAX_HEADING_SPREAD_RAD
 from agent.runtime.agent import Agent
 from agent.runtime.outputs.floor_maps import map_name
 from agent.runtime.part import Part, Tick

@@ -19,5 +19,5 @@ class ZoneEvents(Part):
             self._agent.connection.publish(self._agent.topic("zone"), msgspec.json.encode(event), qos=1)
 
     def status(self) -> dict[str, Any]:
-        floor_names = getattr(self._agent.engine.bundle.card, "floor_names", [])
+        floor_names = self._agent.engine.bundle.card.floor_names
         return {"zones": self._zones.current, "problems": self._zones.problems(floor_names)}

@@ -60,5 +60,7 @@ def _wheels_at(t: np.ndarray, odometry: np.ndarray) -> np.ndarray | None:
     times = odometry[:, 0]
     if not len(times) or times[0] > t[0] + MAX_ODOMETRY_GAP_S or times[-1] < t[-1] - MAX_ODOMETRY_GAP_S:
         return None
-    wheels = interpolate(times, odometry[:, 1:], t.clip(times[0], times[-1]), MAX_ODOMETRY_GAP_S)
+    wheels = interpolate(
+        times, odometry[:, 1:], t.clip(times[0], times[-1]), np.diff(times) <= MAX_ODOMETRY_GAP_S
+    )
     return wheels if np.isfinite(wheels).all() else None

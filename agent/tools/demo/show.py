@@ -18,7 +18,7 @@ from agent.runtime.part import Part, Tick
 from agent.runtime.rehearsal import rehearse
 from agent.tools.demo import BUNDLE
 from agent.tools.demo.robot import Robot
-from agent.tools.view.launch import open_browser, plans_of
+from agent.tools.view.launch import open_browser
 from agent.tools.view.server import serve_view
 from models.bundle_file import load_bundle
 
@@ -87,7 +87,7 @@ def run_demo(
     rehearse(bundle)
     helper.join()
     robot = Robot()
-    with embedded_broker(port), serve_view(config.mqtt, plans_of(bundle)) as url:
+    with embedded_broker(port), serve_view(config.mqtt, bundle.plans()) as url:
         agent = Agent(config, bundle, robot.feeds, simulated=True)
         agent.parts += [
             DriftWatch(agent),

@@ -7,17 +7,16 @@ import msgspec
 
 from agent.tools.inspection.plans import plan_facts, plan_lines
 from models.bundle import Bundle
-from models.site.plan import Plan
 
 
 def describe(bundle: Bundle) -> dict[str, Any]:
     """Plain JSON."""
-    plan = Plan.from_arrays(bundle.arrays)
     return {
         "format": "bundle",
         "id": bundle.id,
         **msgspec.to_builtins(bundle.card),
-        **plan_facts({"": plan} if plan else {}),
+        "floor_names": bundle.card.floor_names,
+        **plan_facts(bundle.plans()),
         "senses": [
             {
                 "kind": sense.kind,

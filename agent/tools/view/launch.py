@@ -16,7 +16,6 @@ from agent.tools.view.desk import Desk
 from agent.tools.view.server import serve_view
 from agent.updates.bundles import Store
 from firmware_bridge.errors import UserError
-from models.bundle import Bundle
 from models.bundle_file import load_bundle
 from models.site.plan import Plan
 
@@ -54,11 +53,6 @@ def serve_configured(config_file: Path | None, folder: Path | None, host: str, p
         yield url
 
 
-def plans_of(bundle: Bundle) -> dict[str, Plan]:
-    plan = Plan.from_arrays(bundle.arrays)
-    return {"": plan} if plan else {}
-
-
 def _plans_of_bundle(config: Config) -> tuple[dict[str, Plan], str | None]:
     try:
         if config.bundle:
@@ -70,7 +64,7 @@ def _plans_of_bundle(config: Config) -> tuple[dict[str, Plan], str | None]:
     except (UserError, OSError) as error:
         log.warning("%s Showing a grid in place of the plan.", error)
         return {}, None
-    plans = plans_of(bundle)
+    plans = bundle.plans()
     return plans, bundle.card.frame if plans else None
 
 

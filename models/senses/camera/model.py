@@ -2,8 +2,6 @@
 
 import msgspec
 
-from models.senses.evidence import Bounds
-
 
 class Geometry(msgspec.Struct, frozen=True, kw_only=True):
     """What a match with a surveyed view says about the camera's pose. Scales are those of Student's t."""
@@ -19,8 +17,6 @@ class CameraSettings(msgspec.Struct, frozen=True, kw_only=True):
     geometry: Geometry
     familiar: float  # the best similarity of a surveyed place is seldom below this
     strange: float  # and at this, a view is no more like the survey than chance makes it
-    step_change: float  # 1 − likeness of one surveyed view and the next
-    site: Bounds
 
     def novelty(self, similarity: float) -> float:
         """1 at `familiar`, 2 at `strange`."""

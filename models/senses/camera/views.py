@@ -25,11 +25,6 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
 
 
-def likeness(first: np.ndarray, second: np.ndarray) -> float:
-    """Of two descriptions as they stand, with no shift: 1 if they are equal."""
-    return float(np.vdot(first, second)) / len(first)
-
-
 @dataclass(frozen=True)
 class Describer:
     """From a backbone's features to one short unit vector for each column."""

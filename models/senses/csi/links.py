@@ -16,7 +16,7 @@ from models.recording import Recording
 MIN_SHAPE_SHARE = 0.15
 # Cards drop an antenna or a stream now and then. Only this many such packets in a row are a wrong set-up.
 MAX_MISFITS = 25
-MAX_LINKS = 32
+MAX_LINKS = 1024
 MIN_RATE_HZ = 0.2
 ALL = slice(None)
 
@@ -94,17 +94,23 @@ def find_links(recordings: list[Recording]) -> list[Link]:
             counts[reading.name][shape] += len(t)
             if t[-1] > t[0]:
                 rates[reading.name, shape].append((len(t) - 1) / (t[-1] - t[0]))
-    busiest = sorted(counts, key=lambda name: -counts[name].total())[:MAX_LINKS]
+    if len(counts) > MAX_LINKS:
+        raise UserError(
+            f"The survey has {len(counts)} CSI links, and a bundle holds {MAX_LINKS}. Leave some out."
+        )
     return [
         Link(name, shape, max(float(np.median(rates[name, shape] or [0])), MIN_RATE_HZ), mounts[name])
-        for name in sorted(busiest)
+        for name in sorted(counts)
         for shape, count in sorted(counts[name].items(), key=lambda item: -len(item[0].antennas))
         if count >= min(MIN_SHAPE_SHARE * counts[name].total(), max(counts[name].values()))
     ]
 
 
 def describe(links: list[Link]) -> dict[str, str]:
-    return {link.name: " or ".join(str(o.shape) for o in links if o.name == link.name) for link in links}
+    shapes = defaultdict(list)
+    for link in links:
+        shapes[link.name].append(str(link.shape))
+    return {name: " or ".join(own) for name, own in shapes.items()}
 
 
 class LinkSorter:
@@ -112,7 +118,7 @@ class LinkSorter:
         self._links = links
         self._names = describe(links)
         self._misfits: Counter[str] = Counter()
-        self._link_for = lru_cache(maxsize=256)(self._find_link)
+        self._link_for = lru_cache(maxsize=2 * MAX_LINKS)(self._find_link)
 
     def sort(self, reading: Csi) -> list[tuple[int, np.ndarray, np.ndarray]]:
         """(link's index, times, h) for each link that has packets here; h has that link's chains only."""

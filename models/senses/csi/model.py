@@ -1,13 +1,11 @@
 """What the CSI sense keeps in a bundle, beside its networks and tables."""
 
-from dataclasses import dataclass
-
 import msgspec
 import numpy as np
 
 from models.senses.csi.features import FeatureSettings
-from models.senses.evidence import Bounds
 
+ON_SURVEY = 0.8  # before any reading, the chance that the body is on a surveyed route or point
 # Standardised features are clipped here, which sets the step of the networks' int8 input.
 FEATURE_LIMIT = 6.0
 _LOWEST, _HIGHEST = (np.array(limit, np.float32) for limit in (-FEATURE_LIMIT, FEATURE_LIMIT))
@@ -23,8 +21,9 @@ class Calibration(msgspec.Struct, frozen=True, kw_only=True):
     # The best cell's mean error, where routes are not recognised and readings only resemble those nearby.
     vague_error_m: float | None = None
 
-    def on_survey(self, best_misfit: float) -> float:
-        return 1 / (1 + (best_misfit / self.even_misfit) ** self.steepness)
+    def likelihood_of_route(self, best_misfit: float) -> float:
+        """Against that of any other place."""
+        return (self.even_misfit / best_misfit) ** self.steepness * (1 - ON_SURVEY) / ON_SURVEY
 
 
 class CsiSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,26 +31,11 @@ class CsiSettings(msgspec.Struct, frozen=True, kw_only=True):
     calibration: Calibration
     cell_width_m: float
     still_distance: float  # squared, in the embedding: readings of a standing body stay closer to their mean
-    site: Bounds
-    usual_speed: float  # m/s; stands in for odometry
-    regression_scale_m: float | None  # None if regression did no better than the centre on places left out
+    has_every_link: bool = (
+        True  # False if the cells cover part of a building, whose other links are no mistake
+    )
 
 
 def standardise(rows: np.ndarray, mean_and_gain: np.ndarray) -> np.ndarray:
     scaled = (rows - mean_and_gain[0]) * mean_and_gain[1]
     return np.minimum(np.maximum(scaled, _LOWEST, out=scaled), _HIGHEST, out=scaled)
-
-
-@dataclass(frozen=True)
-class Regression:
-    """Kernel ridge regression from all links' features to a position. Unlike cells, it interpolates."""
-
-    gains: np.ndarray  # (features,)
-    support: np.ndarray  # (rows, features), with the gains applied
-    coefficients: np.ndarray  # (rows, 2)
-    offset: np.ndarray  # (2,)
-
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        scaled = features * self.gains
-        # exp(−|s|²) of each support row s is folded into its coefficients.
-        return np.exp(2 * (self.support @ scaled) - scaled @ scaled) @ self.coefficients + self.offset

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from models.senses.csi.cells import Cells
-from models.senses.evidence import likeliest
 from models.senses.sense import Focus
+from models.senses.shapes import likeliest
 
 # While tracking, a fix scores the cells near the body and a changing sample of the others, about this large.
 FAR_CELLS_PER_FIX = 1500

@@ -1,8 +1,10 @@
-"""Matching one reading against the map. Each hypothesis weighs three accounts of its misfit.
+"""Matching one reading against the map. Each particle weighs two accounts of its misfit.
 
 - The sensor reads as the survey's did. This keeps the search quick.
 - It adds a constant offset in the body frame, which a Kalman filter follows.
-- Something nearby, such as a parked trolley, disturbs the field: the misfit is much like the last one.
+
+Somewhere unsurveyed the field is smooth too, so a reading there is much like the last. The map earns odds
+only as far as it predicts better than that: where it is surer than the field has lately been changeable.
 """
 
 import math
@@ -13,21 +15,14 @@ import numpy as np
 OTHER_SENSOR = 0.3  # the prior chance of an offset
 OFFSET_UT = 6.0  # its prior spread on each axis
 FREEDOM = 4  # of Student's t
-MIN_RATIO = 0.02
+USUAL_FIT = 0.25  # the density of a typical reading against that of a perfect one
 # These are for each independent reading.
 DRIFT_UT = 0.1  # of the offset
 SWITCH = 0.002  # the chance that an offset comes or goes
-DISTURBANCE_BEGINS, DISTURBANCE_ENDS = 0.02, 0.15
-# A disturbed misfit changes by this much, and by this share of the map's own variance.
-DISTURBANCE_STEP_UT, STEP_SHARE = 2.0, 0.2
-# An offset or a disturbance explains a few readings anywhere. A hypothesis's proof is the independent
-# readings that it has matched without a disturbance.
-ENOUGH_PROOF, MOST_PROOF = 4.0, 8.0
-HALF_PROOF_UT = 3.0  # a hypothesis that needs this offset takes twice as long to prove itself
 
-# A hypothesis's memory. The offset and the last misfit each take three columns: x, y and z in the body frame.
-OFFSET, LEVEL_DOUBT, VERTICAL_DOUBT, HAS_OFFSET, IS_DISTURBED, LAST_MISFIT, PROOF = 0, 3, 4, 5, 6, 7, 10
-FIRST_MEMORY = np.array([0, 0, 0, OFFSET_UT**2, OFFSET_UT**2, OTHER_SENSOR, 0, 0, 0, 0, 0])
+# A particle's memory. The offset takes three columns: x, y and z in the body frame.
+OFFSET, LEVEL_DOUBT, VERTICAL_DOUBT, HAS_OFFSET = 0, 3, 4, 5
+FIRST_MEMORY = np.array([0, 0, 0, OFFSET_UT**2, OFFSET_UT**2, OTHER_SENSOR])
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
@@ -36,17 +31,24 @@ def match(
     mapped: np.ndarray,
     heading: np.ndarray,
     uses_heading: bool,
-    density_anywhere: float,
-    share: float,
+    unsurveyed: tuple[float, float],
+    exponent: float,
     memory: np.ndarray,
 ) -> np.ndarray:
-    """Each hypothesis's log ratio, counting `share` of the reading as news. It updates `memory`."""
+    """Each particle's log likelihood. It updates `memory`.
+
+    `unsurveyed` is the reading's density there or, if that is 0, the variance of the field's changes.
+    """
     if memory.shape != (len(mapped), len(FIRST_MEMORY)) or len(heading) != len(mapped):
         raise ValueError("each pose needs a row of memory")
-    log_ratio, level_ut = np.empty(len(mapped)), math.hypot(field_ut[0], field_ut[1])
+    log_likelihood, level_ut = np.empty(len(mapped)), math.hypot(field_ut[0], field_ut[1])
+    known_density, change = unsurveyed
     for i in range(len(mapped)):
         m, place = memory[i], mapped[i]
         level, vertical = place[3] ** 2, place[4] ** 2
+        elsewhere = known_density or USUAL_FIT * _density(
+            0.0, 0.0, max(level, change), max(vertical, change), uses_heading
+        )
         x, y, z = _misfit(field_ut, place, heading[i], uses_heading, m)
         own_level = (
             x * x + y * y if uses_heading else (level_ut - math.sqrt(place[0] ** 2 + place[1] ** 2)) ** 2
@@ -55,38 +57,25 @@ def match(
 
         # An offset's doubt is the same for every reading, so it is not tempered as the map's errors are.
         rest_x, rest_y, rest_z = x - m[OFFSET], y - m[OFFSET + 1], z - m[OFFSET + 2]
-        wide_level, wide_vertical = level + share * m[LEVEL_DOUBT], vertical + share * m[VERTICAL_DOUBT]
+        wide_level, wide_vertical = level + exponent * m[LEVEL_DOUBT], vertical + exponent * m[VERTICAL_DOUBT]
         other = _density(rest_x**2 + rest_y**2, rest_z**2, wide_level, wide_vertical, uses_heading)
 
-        step_level = (x - m[LAST_MISFIT]) ** 2 + (y - m[LAST_MISFIT + 1]) ** 2
-        step_vertical, step = (z - m[LAST_MISFIT + 2]) ** 2, DISTURBANCE_STEP_UT**2
-        disturbed = _density(
-            step_level, step_vertical, STEP_SHARE * level + step, STEP_SHARE * vertical + step, uses_heading
-        )
-
-        has_offset = m[HAS_OFFSET] + share * SWITCH * (1 - 2 * m[HAS_OFFSET])
-        chance = m[IS_DISTURBED]
-        chance += share * (DISTURBANCE_BEGINS * (1 - chance) - DISTURBANCE_ENDS * chance)
-        own = (1 - chance) * (1 - has_offset) * (own / density_anywhere + MIN_RATIO) ** share
-        other = (1 - chance) * has_offset * (other / density_anywhere + MIN_RATIO) ** share
-        disturbed = chance * (disturbed / density_anywhere + MIN_RATIO) ** share
-        total = own + other + disturbed
-        log_ratio[i] = math.log(total)
-        m[HAS_OFFSET], m[IS_DISTURBED] = (other + has_offset * disturbed) / total, disturbed / total
-        m[LAST_MISFIT], m[LAST_MISFIT + 1], m[LAST_MISFIT + 2] = x, y, z
-        offset_ut = math.sqrt(m[OFFSET] ** 2 + m[OFFSET + 1] ** 2 + m[OFFSET + 2] ** 2)
-        m[PROOF] = min(m[PROOF] + share * (1 - m[IS_DISTURBED]) / (1 + offset_ut / HALF_PROOF_UT), MOST_PROOF)
+        has_offset = m[HAS_OFFSET] + exponent * SWITCH * (1 - 2 * m[HAS_OFFSET])
+        own = (1 - has_offset) * (own / elsewhere) ** exponent
+        other = has_offset * (other / elsewhere) ** exponent
+        log_likelihood[i] = math.log(own + other + 1e-300) / exponent
+        m[HAS_OFFSET] = other / (own + other + 1e-300)
 
         squared = (rest_x**2 + rest_y**2) / wide_level + rest_z**2 / wide_vertical
-        trust = share * (1 - m[IS_DISTURBED]) * min((FREEDOM + 3) / (FREEDOM + squared), 1)
+        trust = exponent * min((FREEDOM + 3) / (FREEDOM + squared), 1)
         gain_level = trust * m[LEVEL_DOUBT] / (level + trust * m[LEVEL_DOUBT])
         gain_vertical = trust * m[VERTICAL_DOUBT] / (vertical + trust * m[VERTICAL_DOUBT])
         m[OFFSET] += gain_level * rest_x
         m[OFFSET + 1] += gain_level * rest_y
         m[OFFSET + 2] += gain_vertical * rest_z
-        m[LEVEL_DOUBT] = (1 - gain_level) * m[LEVEL_DOUBT] + share * DRIFT_UT**2
-        m[VERTICAL_DOUBT] = (1 - gain_vertical) * m[VERTICAL_DOUBT] + share * DRIFT_UT**2
-    return log_ratio
+        m[LEVEL_DOUBT] = (1 - gain_level) * m[LEVEL_DOUBT] + exponent * DRIFT_UT**2
+        m[VERTICAL_DOUBT] = (1 - gain_vertical) * m[VERTICAL_DOUBT] + exponent * DRIFT_UT**2
+    return log_likelihood
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy", inline="always")

@@ -1,13 +1,13 @@
-"""What a network puts out: from positions to its labels, and from its outputs to positions and evidence."""
+"""What a network puts out: its labels for positions, and what its outputs say."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
 import numpy as np
 
-from models.senses.evidence import Bounds, CellEvidence, SpreadEvidence
-from models.senses.sense import Evidence
+from models.senses.sense import Measurement
+from models.senses.shapes import CellShares, Spread
+from models.site.prior import Site
 
 
 class Calibration(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,8 +31,8 @@ class Coordinate(msgspec.Struct, frozen=True, tag=True):
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         return outputs * self.unit_m + self.centre
 
-    def evidence(self, t: float, output: np.ndarray, c: Calibration, site: Bounds, share: float) -> Evidence:
-        return SpreadEvidence(t, self.decode(output), c.scale_m, site.area, share)
+    def measurement(self, output: np.ndarray, c: Calibration, site: Site) -> Measurement:
+        return Spread(self.decode(output), c.scale_m, site)
 
 
 class Classes(msgspec.Struct, frozen=True, tag=True, dict=True):
@@ -55,14 +55,12 @@ class Classes(msgspec.Struct, frozen=True, tag=True, dict=True):
         odds = np.exp(outputs - outputs.max(axis=-1, keepdims=True))
         return odds / odds.sum(axis=-1, keepdims=True)
 
-    def evidence(self, t: float, output: np.ndarray, c: Calibration, site: Bounds, share: float) -> Evidence:
+    def measurement(self, output: np.ndarray, c: Calibration, site: Site) -> Measurement:
         probability = self.probability(output.astype(float) / c.temperature)
         poses = np.column_stack([self.centres, np.full(len(self.centres), np.nan)])
-        elsewhere = SpreadEvidence(t, probability @ self.centres, c.scale_m, site.area)
+        elsewhere = Spread(probability @ self.centres, c.scale_m, site)
         width_m = 0.6 * self.spacing_m  # neighbours' bumps merge into a ridge
-        return TemperedCells(
-            t, poses, c.on_cells * probability, len(poses), width_m, site, elsewhere, share=share
-        )
+        return CellShares(poses, c.on_cells * probability, width_m, site, elsewhere)
 
 
 class AxisBins(Classes, frozen=True, tag=True):
@@ -79,11 +77,3 @@ class AxisBins(Classes, frozen=True, tag=True):
 
 
 Answer = Coordinate | Classes | AxisBins
-
-
-@dataclass
-class TemperedCells(CellEvidence):
-    share: float = 1.0  # how much of it is news
-
-    def log_ratio(self, poses: np.ndarray, memory: np.ndarray) -> np.ndarray:
-        return self.share * super().log_ratio(poses, memory)

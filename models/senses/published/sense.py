@@ -9,13 +9,12 @@ import numpy as np
 
 from firmware_bridge.readings import Images, Reading
 from models.network import Network
-from models.senses.evidence import Bounds
 from models.senses.published.answers import Answer, Calibration
 from models.senses.published.taps import CsiImages, CsiTap, FieldTap, Tap, Views, ViewsTap, inputs_at
-from models.senses.sense import Evidence, Focus, Sense, SenseModel
+from models.senses.sense import FeatureRows, Features, Measurement, Persistence, Sense, SenseModel, Window
+from models.site.prior import Site
 
 INPUT_LIMIT = np.float32(5)  # standard deviations; it sets the step of the int8 inputs
-MOST_POOLED = 1000  # windows; older ones fade
 
 
 class Sensors(msgspec.Struct, frozen=True):
@@ -39,7 +38,6 @@ class PublishedSettings(msgspec.Struct, frozen=True, kw_only=True):
     answer: Answer
     calibration: Calibration
     still_distance: float  # the `amplitude_change` that standing still can explain
-    site: Bounds
 
 
 def standardise(rows: np.ndarray, mean_and_gain: np.ndarray) -> np.ndarray:
@@ -65,12 +63,11 @@ def amplitude_change(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return (one - other).mean(axis=-3).var(axis=(-2, -1))
 
 
-def _mean_with(mean: np.ndarray, newest: np.ndarray, count: int) -> np.ndarray:
-    return newest if count == 1 else mean + (newest - mean) / count
-
-
 class PublishedSense(Sense):
-    def __init__(self, model: SenseModel) -> None:
+    telling_m = 0.2
+
+    def __init__(self, model: SenseModel, site: Site) -> None:
+        self._site = site
         self._settings = settings = msgspec.convert(model.settings, PublishedSettings)
         self._network = Network(model.networks["network"])
         self._scaling = [model.arrays[f"mean_and_gain{n}"] for n in range(len(self._network.inputs))]
@@ -83,12 +80,10 @@ class PublishedSense(Sense):
         self.sensors = tuple(tap.sensor for tap in self._taps)
         self.reads = tuple(tap.reads for tap in self._taps)
         self._lag_s = settings.sensors.csi.lag_s
-        self.stale_after_s = max(
-            Sense.stale_after_s, 3 / max(link.rate_hz for link in settings.sensors.csi.used)
-        )
-        self._has_heard, self._newest_t, self._observed_t = False, -math.inf, -math.inf
-        self._inputs: list[np.ndarray] = []  # of the newest window, until it is observed
-        self._pooled, self._pool_output, self._pool_amplitude = 0, np.zeros(1), np.zeros(1)
+        self.period_s = 1 / max(link.rate_hz for link in settings.sensors.csi.used)
+        self.persistence = Persistence(0.0, settings.calibration.memory_s)
+        self._outputs = int(np.prod(self._network.output["shape"]))
+        self._has_heard, self._newest_t = False, -math.inf
 
     def hear(self, reading: Reading) -> None:
         for tap in self._taps:
@@ -96,40 +91,32 @@ class PublishedSense(Sense):
                 tap.hear(reading[-1:] if isinstance(reading, Images) else reading)
                 self._has_heard = True
 
-    def has_changed(self) -> bool | None:
-        self._read_window()
-        if not (self._inputs and self._pooled):
-            return None
-        return bool(amplitude_change(self._inputs[0], self._pool_amplitude) > self._settings.still_distance)
+    def take_features(self) -> FeatureRows:
+        """One row: the network's output for the newest window, and then that window's amplitudes."""
+        if not (self._has_heard and (inputs := self._newest_inputs())):
+            return {}
+        row = np.concatenate([self._network(*inputs), inputs[0].ravel()])
+        return {0: (np.array([self._newest_t - self._lag_s]), row[None])}
 
-    def empty_pool(self) -> None:
-        self._pooled = 0
+    def differ(self, newest: Features, pooled: Features) -> bool:
+        shape = self._network.inputs[0]["shape"][1:]
+        images = (features[0][self._outputs :].reshape(shape) for features in (newest, pooled))
+        return bool(amplitude_change(*images) > self._settings.still_distance)
 
-    def observe(self, standing: bool, focus: Focus | None) -> Evidence | None:
-        self._read_window()
-        if not self._inputs:
-            return None
-        settings, output = self._settings, self._network(*self._inputs)
-        self._pooled = min(self._pooled + 1, MOST_POOLED)
-        self._pool_output = _mean_with(self._pool_output, output, self._pooled)
-        self._pool_amplitude = _mean_with(self._pool_amplitude, self._inputs[0], self._pooled)
-        elapsed_s, self._observed_t, self._inputs = self._newest_t - self._observed_t, self._newest_t, []
+    def measure(self, window: Window) -> Measurement:
+        settings, output = self._settings, window.features[0][: self._outputs]
+        measurement = settings.answer.measurement(output, settings.calibration, self._site)
+        measurement.answer = settings.answer.decode(output)
+        return measurement
 
-        share = 1.0 if standing else min(elapsed_s / settings.calibration.memory_s, 1.0)
-        believed, t = self._pool_output if standing else output, self._newest_t - self._lag_s
-        evidence = settings.answer.evidence(t, believed, settings.calibration, settings.site, share)
-        evidence.answer = settings.answer.decode(output)
-        return evidence
-
-    def _read_window(self) -> None:
-        if not self._has_heard:
-            return
-        self._has_heard = False
+    def _newest_inputs(self) -> list[np.ndarray]:
+        self._has_heard, standardised = False, []
         newest_t = max((trace.t.item(-1) for trace in self._traces if len(trace.t)), default=-math.inf)
         if newest_t > self._newest_t:
             self._newest_t = newest_t
             inputs, is_whole = inputs_at(self._taps, np.array([newest_t]))
             if is_whole[0]:
-                self._inputs = [standardise(x[0], s) for x, s in zip(inputs, self._scaling, strict=True)]
+                standardised = [standardise(x[0], s) for x, s in zip(inputs, self._scaling, strict=True)]
         for trace in self._traces:
             trace.forget()
+        return standardised

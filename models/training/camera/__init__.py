@@ -11,11 +11,11 @@ from models.recording import Recording
 from models.senses.camera.backbone import Backbone
 from models.senses.camera.model import CameraSettings
 from models.senses.camera.views import INT8_SCALE, Describer, Views
-from models.senses.evidence import Bounds
 from models.senses.sense import SenseModel
+from models.site.grid import Grid
 from models.training.camera.augment import displaced, relit
 from models.training.camera.backbone import backbone
-from models.training.camera.calibration import fit_geometry, run_trials, similarity_levels, step_change
+from models.training.camera.calibration import fit_geometry, run_trials, similarity_levels
 from models.training.camera.frames import collect_frames, one_of_each_view
 from models.training.camera.projection import fit_describer
 from models.training.job import Job
@@ -25,7 +25,7 @@ TURN_PX = 8.0  # half a column: matching takes care of more
 SITE_MARGIN_M = 1.0
 
 
-def fit(recordings: list[Recording], job: Job) -> SenseModel:
+def fit(recordings: list[Recording], job: Job) -> list[SenseModel]:
     frames, rng, network = collect_frames(recordings), job.rng(), backbone(recordings, job)
     run, describe = Backbone(network), _describer(recordings, job)
     pictures = job.progress(frames.pictures, "describing views", "view")
@@ -38,16 +38,14 @@ def fit(recordings: list[Recording], job: Job) -> SenseModel:
     queries = zip(disguised, frames.poses[tried], frames.take[tried], strict=True)
     trials = run_trials(views, frames.take[kept], queries, rng)
     familiar, strange = similarity_levels(trials, len({take.visit for take in recordings}))
-    site = Bounds.around(frames.poses[:, :2], SITE_MARGIN_M)
+    area = len(Grid.near(frames.poses[:, :2], SITE_MARGIN_M, SITE_MARGIN_M / 2)[0]) * (SITE_MARGIN_M / 2) ** 2
     settings = CameraSettings(
-        geometry=fit_geometry(trials, site.area),
+        geometry=fit_geometry(trials, area),
         familiar=familiar,
         strange=strange,
-        step_change=step_change(columns),
-        site=site,
     )
     arrays, layout = asdict(describe) | asdict(views), {"camera": _cameras(recordings)}
-    return SenseModel("camera", msgspec.to_builtins(settings), arrays, {"backbone": network}, layout)
+    return [SenseModel("camera", msgspec.to_builtins(settings), arrays, {"backbone": network}, layout)]
 
 
 def fingerprint_model(recordings: list[Recording], job: Job) -> SenseModel:

@@ -8,15 +8,14 @@ survey of one walk calibrate itself: a frame must be recognised by those before 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from msgspec.structs import replace
 from scipy.optimize import minimize
 
-from models.senses.camera.evidence import likelihood_ratio
 from models.senses.camera.model import Geometry
-from models.senses.camera.views import INT8_SCALE, MATCHES, Matches, Views, best_matches, likeness
+from models.senses.camera.sightings import likelihood_ratio
+from models.senses.camera.views import MATCHES, Matches, Views, best_matches
 from models.site.poses import wrap
 
 MAX_DETOUR_M = 0.6
@@ -31,7 +30,6 @@ PULL_TO_USUAL = 5.0
 # a short reach pulls fixes onto those routes, and no mount's yaw is exact.
 EXTRA_REACH_M, EXTRA_AIM_RAD = 0.7, 0.06
 EXTRA_REACH_WITHOUT_DIRECTION_M = 0.3  # here the reach alone places it, so it grows less
-MIN_STEP_CHANGE = 0.05
 USUAL_STRANGE = 0.3
 MIN_CONTRAST = 0.1  # between familiar and strange
 LOW_QUANTILE = 0.1  # of single frames; novelty averages several
@@ -90,12 +88,6 @@ def fit_geometry(trials: Trials, area: float) -> Geometry:
     return replace(
         best, reach_m=math.hypot(best.reach_m, EXTRA_REACH_M), aim_rad=math.hypot(best.aim_rad, EXTRA_AIM_RAD)
     )
-
-
-def step_change(columns: np.ndarray) -> float:
-    """`columns` are of views in the order in which each camera took them."""
-    changes = [1 - likeness(first / INT8_SCALE, second / INT8_SCALE) for first, second in pairwise(columns)]
-    return max(float(np.median(changes or [0.0])), MIN_STEP_CHANGE)
 
 
 def similarity_levels(trials: Trials, visits: int) -> tuple[float, float]:

@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from firmware_bridge.errors import UserError
-from models.senses.csi.model import Calibration
-from models.senses.evidence import MIN_RATIO, ON_SURVEY
+from models.senses.csi.model import ON_SURVEY, Calibration
 from models.training.cells import group_means
 from models.training.csi.projection import build_cells, fit_projection
 from models.training.csi.samples import Samples
@@ -116,7 +115,7 @@ def calibrate(trials: Trials, samples: Samples) -> Calibration:
     steepness = np.clip(gap / (variance + 1e-9), MIN_STEEPNESS, MAX_STEEPNESS).item()
     prior_odds = ODDS_ON_A_POINT if of_points else ON_SURVEY / (1 - ON_SURVEY)
     right_share = np.array(trials.right_share)
-    best = np.log(right_share + MIN_RATIO).sum(axis=0).argmax()
+    best = np.log(right_share + 0.01).sum(axis=0).argmax()
     return calibration(
         beta=BETAS[best].item(),
         even_misfit=np.exp(surveyed.mean() + gap / 2 + np.log(prior_odds) / steepness).item(),

@@ -5,8 +5,9 @@ from itertools import product
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from models.senses.csi.model import Regression
-from models.senses.evidence import Bounds, SpreadEvidence
+from models.senses.csi.regression import Regression
+from models.senses.shapes import Spread
+from models.site.floors import Bounds
 from models.training.cells import group_means
 from models.training.csi.samples import Samples
 
@@ -50,7 +51,7 @@ def fit_regression(samples: Samples, rng: np.random.Generator) -> tuple[Regressi
     support = (rows * gains).astype(np.float16).astype(np.float32)  # so that it deflates to half
     folded = coefficients * np.exp(-(support**2).sum(axis=1, keepdims=True))
     regression = Regression(gains.astype(np.float32), support, folded, centre + coefficients.sum(axis=0))
-    return regression, float(np.quantile(best_errors, 0.95) / SpreadEvidence.RADIUS95_PER_SCALE)
+    return regression, float(np.quantile(best_errors, 0.95) / Spread.RADIUS95_PER_SCALE)
 
 
 def _support(samples: Samples, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,86 +1,104 @@
 """Training the magnetic sense."""
 
+import math
+from typing import NamedTuple
+
 import msgspec
 import numpy as np
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Magnetic
+from models.motion.inertial import levelled_field
 from models.recording import Recording
-from models.senses.magnetic.field_map import MagneticSettings, Y
+from models.senses.magnetic.field_map import MagneticSettings, Y, as_arrays
 from models.senses.magnetic.fingerprints import strengths
 from models.senses.sense import SenseModel
 from models.site.grid import Grid
+from models.site.prior import thinned
 from models.training.job import Job
 from models.training.magnetic.kernel import MAGNETIC_FIELD
 from models.training.magnetic.sensor import SensorErrors, fit_sensor_errors
-from models.training.motion import usual_speed
-from models.training.smooth_map import SmoothMap, distance_to_survey, separate_fields
+from models.training.motion import is_walked, usual_speed
+from models.training.smooth_map import SmoothMap, separate_fields
 
-BIN_M = 0.15
-STEP_M, MAX_NODES = 0.1, 600_000
-REACH_M = 1.5  # beyond this from the survey, the map knows only the site's mean field
-SEARCHED_M = 0.75  # a search looks this far from the survey
+
+class Resolution(NamedTuple):
+    bin_m: float  # readings this close together are averaged
+    step_m: float
+    reach_m: float  # beyond this from the survey, the map knows only the site's mean field
+    persistence_m: float
+
+
+OF_VECTORS = Resolution(0.15, 0.1, 1.5, 0.25)
+OF_STRENGTHS = Resolution(0.15, 0.1, 1.5, 0.1)  # it holds no errors of heading, which last longest
+ON_FOOT = Resolution(0.6, 0.4, 4.0, 1.5)  # a hand sways by decimetres, and a walker's labels are worse
+MAX_NODES = 1_500_000
 # What another day adds to any reading; to a vector, small errors of heading add more.
-MIN_SPREAD_UT, MIN_VECTOR_SPREAD_UT = 0.4, 0.7
+MIN_SPREAD_UT, MIN_VECTOR_SPREAD_UT, MIN_SPREAD_ON_FOOT_UT = 0.4, 0.7, 2.0
 SIGMA_PER_MEDIAN = 1.4826
 
 
-def fit(recordings: list[Recording], job: Job) -> SenseModel:
-    readings = [take.of(Magnetic)[0] for take in recordings]
+def fit(recordings: list[Recording], job: Job) -> list[SenseModel]:
+    readings = list(map(levelled_field, recordings))
     poses = np.concatenate([take.pose_at(r.t, r.mount) for take, r in zip(recordings, readings, strict=True)])
     fields = np.concatenate([reading.field_ut for reading in readings])
     is_placed, is_oriented = np.isfinite(poses[:, 0]), np.isfinite(poses[:, 2])
     if not is_placed.any():
         raise UserError("No magnetic reading falls within the labels' times. Check the takes' clocks.")
-    if has_headings := bool(2 * is_oriented.sum() > is_placed.sum()):
-        smooth, errors = _map_of_vectors(poses[is_oriented], fields[is_oriented])
+    has_headings, errors = bool(2 * is_oriented.sum() > is_placed.sum()), SensorErrors()
+    if has_headings:
+        positions, facing = poses[is_oriented, :2], np.exp(1j * poses[is_oriented, 2])
+        level = (fields[is_oriented, 0] + 1j * fields[is_oriented, 1]) * facing
+        values = np.column_stack([level.real, level.imag, fields[is_oriented, 2]])
     else:
-        positions, errors = poses[is_placed, :2], SensorErrors()
-        smooth = SmoothMap(separate_fields(positions, BIN_M), positions, strengths(fields[is_placed]), BIN_M)
+        positions, values = poses[is_placed, :2], strengths(fields[is_placed])
+    if is_walked(recordings):
+        # Nobody knows which way a carried sensor points, so its axes need not obey the field's laws.
+        resolution, least_ut = ON_FOOT, MIN_SPREAD_ON_FOOT_UT
+        kernel = separate_fields(positions, resolution.bin_m)
+    elif has_headings:
+        resolution, least_ut, kernel = OF_VECTORS, MIN_VECTOR_SPREAD_UT, MAGNETIC_FIELD
+        errors = fit_sensor_errors(positions, values, facing, resolution.bin_m)
+        positions, values = errors.corrected(positions, values, facing)
+    else:
+        resolution, least_ut, kernel = (
+            OF_STRENGTHS,
+            MIN_SPREAD_UT,
+            separate_fields(positions, OF_STRENGTHS.bin_m),
+        )
+    smooth = SmoothMap(kernel, positions, values, resolution.bin_m)
 
-    area = np.prod(np.ptp(smooth.positions, axis=0) + 2 * REACH_M)
-    grid = Grid.around(smooth.positions, REACH_M + STEP_M, max(STEP_M, float(np.sqrt(area / MAX_NODES))))
-    distance = distance_to_survey(grid, smooth.positions, REACH_M + grid.step_m)
-    duration_s = sum(np.ptp(reading.t) for reading in readings)
+    area = len(thinned(smooth.positions, 2 * resolution.reach_m)) * (2 * resolution.reach_m) ** 2
+    step_m = max(resolution.step_m, math.sqrt(area / MAX_NODES))
+    grid, distance_m = Grid.near(smooth.positions, resolution.reach_m, step_m)
     settings = MagneticSettings(
-        grid=grid,
         has_headings=has_headings,
         noise_ut=_noise_ut(readings),
-        rate_hz=float(len(fields) / max(duration_s, 1.0)),
+        rate_hz=float(len(fields) / max(sum(np.ptp(reading.t) for reading in readings), 1.0)),
         usual_speed=usual_speed(recordings),
+        persistence_m=resolution.persistence_m,
         offset_ut=(errors.offset_ut.real, errors.offset_ut.imag, 0.0),
         lever_m=(errors.lever_m.real, errors.lever_m.imag),
     )
-    arrays = {
-        "field": _table(smooth, grid, np.flatnonzero(np.isfinite(distance))),
-        "surveyed": distance <= max(SEARCHED_M, grid.step_m),
-    }
+    arrays = as_arrays(
+        grid, _table(smooth, grid, least_ut), distance_m <= max(resolution.reach_m / 2, step_m)
+    )
     layout = {"magnetic": {readings[0].name: "three axes"}}
-    return SenseModel("magnetic", msgspec.to_builtins(settings), arrays, layout=layout)
+    return [SenseModel("magnetic", msgspec.to_builtins(settings), arrays, layout=layout)]
 
 
 def fingerprint_model(recordings: list[Recording], job: Job) -> SenseModel:
     return SenseModel("magnetic", {})
 
 
-def _map_of_vectors(poses: np.ndarray, fields: np.ndarray) -> tuple[SmoothMap, SensorErrors]:
-    facing = np.exp(1j * poses[:, 2])
-    level = (fields[:, 0] + 1j * fields[:, 1]) * facing
-    in_site_frame = np.column_stack([level.real, level.imag, fields[:, 2]])
-    errors = fit_sensor_errors(poses[:, :2], in_site_frame, facing, BIN_M)
-    return SmoothMap(MAGNETIC_FIELD, *errors.corrected(poses[:, :2], in_site_frame, facing), BIN_M), errors
-
-
-def _table(smooth: SmoothMap, grid: Grid, near: np.ndarray) -> np.ndarray:
-    """The channels that `FieldMap` expects."""
-    mean, variance = np.tile(smooth.mean, (grid.size, 1)), np.tile(smooth.prior_variance, (grid.size, 1))
-    mean[near], variance[near] = smooth.predict(grid.positions(near))
-    least_ut = MIN_VECTOR_SPREAD_UT
+def _table(smooth: SmoothMap, grid: Grid, least_ut: float) -> np.ndarray:
+    """The rows that `FieldMap` expects."""
+    mean, variance = smooth.predict(grid.positions)
+    mean, variance = np.vstack([mean, smooth.mean]), np.vstack([variance, smooth.prior_variance])
     if mean.shape[1] == 2:
-        mean, least_ut = np.insert(mean, Y, 0, axis=1), MIN_SPREAD_UT
+        mean = np.insert(mean, Y, 0, axis=1)
     level_and_vertical = np.column_stack([variance[:, :2].mean(axis=1), variance[:, -1]])
-    spread = np.sqrt(level_and_vertical + smooth.weights[-1] + least_ut**2)
-    return np.hstack([mean, spread]).reshape(grid.columns, grid.rows, -1).astype(np.float16)
+    return np.hstack([mean, np.sqrt(level_and_vertical + smooth.weights[-1] + least_ut**2)])
 
 
 def _noise_ut(readings: list[Magnetic]) -> float:

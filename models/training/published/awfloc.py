@@ -11,11 +11,11 @@ from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Images
 from models.recording import Recording
 from models.senses.camera.backbone import Backbone
-from models.senses.evidence import Bounds
 from models.senses.published.answers import AxisBins
 from models.senses.published.sense import Sensors
 from models.senses.published.taps import Views
 from models.senses.sense import SenseModel
+from models.site.floors import Bounds
 from models.training.camera.backbone import backbone
 from models.training.framework import keras, tf
 from models.training.job import Job

@@ -8,7 +8,7 @@ from models.senses.published.sense import amplitude_change
 from models.training.cells import group_means
 from models.training.published.inputs import Windows
 
-RADIUS90_PER_SCALE = 2.94  # of SpreadEvidence
+RADIUS90_PER_SCALE = 2.94  # of Spread
 MIN_SCALE_M = 0.01
 TEMPERATURES = 2 ** np.arange(-1, 3.1, 0.5)
 ON_CELLS = (0.05, 0.95)  # least and most

@@ -21,14 +21,13 @@ from models.training.export import export
 from models.training.framework import keras
 from models.training.job import Job
 from models.training.published.calibration import calibrate, still_distance
-from models.training.published.inputs import Windows, cut_windows, mean_and_gain, site_of
+from models.training.published.inputs import Windows, cut_windows, mean_and_gain
 from models.training.published.loop import Loop, Recipe
 from models.training.published.spectral import with_spectral_convolutions
 from models.training.splits import split
 
 FOLDS = 4
 FIRST_STAGE = 0.5  # of the epochs
-SITE_MARGIN_M = 0.25
 MOST_CALIBRATED = 3000
 RANGE_WINDOWS = 200  # set the int8 ranges
 
@@ -87,7 +86,6 @@ def _train(
         answer=design.answer,
         calibration=calibration,
         still_distance=still_distance(windows, np.array([take.point is not None for take in recordings])),
-        site=site_of(recordings, SITE_MARGIN_M),
     )
     arrays = {f"mean_and_gain{n}": array for n, array in enumerate(scaling)}
     model = SenseModel(design.method, msgspec.to_builtins(settings), arrays, layout=_layout(design.sensors))

@@ -11,9 +11,9 @@ from firmware_bridge.readings import Csi, Reading
 from models.conditioning import Conditioning
 from models.recording import Recording
 from models.senses.csi.links import Link, find_links
-from models.senses.evidence import Bounds
 from models.senses.published.sense import Sensors
 from models.senses.published.taps import CsiImages, CsiWindow, inputs_at
+from models.site.floors import Bounds
 from models.training.camera.backbone import embed
 from models.training.job import Job
 from models.training.motion import survey_speeds
@@ -37,8 +37,8 @@ def takes_with(method: str, needs: dict[type[Reading], str], recordings: list[Re
     raise UserError(f"{method} needs {' and '.join(needs.values())} in the same take. Record them together.")
 
 
-def site_of(recordings: list[Recording], margin_m: float = 0.0) -> Bounds:
-    return Bounds.around(np.concatenate([take.positions for take in recordings]), margin_m)
+def site_of(recordings: list[Recording]) -> Bounds:
+    return Bounds.around(np.concatenate([take.positions for take in recordings]))
 
 
 def csi_images(

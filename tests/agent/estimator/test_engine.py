@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from models.senses.evidence import Bounds
 
 from agent.estimator.engine import Engine
 from agent.estimator.replay import in_chunks, replay
@@ -13,7 +14,6 @@ from firmware_bridge.readings import Odometry
 from models.bundle import Bundle, Card
 from models.motion import MotionModel
 from models.senses import SENSES
-from models.senses.evidence import Bounds
 from models.senses.sense import SenseModel
 from models.site.poses import compose, step_between
 from tests.support.tag import Tag

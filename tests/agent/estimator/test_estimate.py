@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from agent.estimator.cloud import Cloud
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from agent.estimator.cloud import Cloud
 from agent.estimator.estimate import estimate
 
 

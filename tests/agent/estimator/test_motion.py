@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-
 from agent.estimator.cloud import Cloud
-from agent.estimator.motion import Walk, any_velocity
 from agent.estimator.stillness import Stillness
 from agent.estimator.wheels import Wheels
+
+from agent.estimator.motion import Walk, any_velocity
 from firmware_bridge.readings import Odometry, Truth
 from models.motion import MotionModel
 from models.recording import Recording

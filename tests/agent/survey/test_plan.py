@@ -2,15 +2,16 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from PIL import Image
-
 from agent.estimator.cloud import Cloud
-from agent.estimator.filter import ParticleFilter
-from agent.estimator.motion import Drive
 from agent.estimator.walls import enters_wall
 from agent.estimator.wheels import Wheels
+from hypothesis import given
+from hypothesis import strategies as st
+from models.senses.evidence import Bounds
+from PIL import Image
+
+from agent.estimator.filter import ParticleFilter
+from agent.estimator.motion import Drive
 from agent.survey.plan_files import read_picture, read_ros_map
 from agent.survey.plans import load_plans, save_plan
 from agent.survey.store import Survey
@@ -19,7 +20,6 @@ from firmware_bridge.readings import Truth
 from models.bundle_file import load_bundle
 from models.motion import MotionModel
 from models.recording import Recording
-from models.senses.evidence import Bounds
 from models.site.plan import Plan
 from models.site.surveyed import clearance_m, surveyed_places, with_doors_open
 from tests.support.command import wayfix

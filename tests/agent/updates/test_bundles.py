@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from models.senses.evidence import Bounds
 
 import agent.runtime.state
 from agent.config import Config, load_config
@@ -19,7 +20,6 @@ from agent.updates.bundles import INDEX, KEPT, Store
 from firmware_bridge.errors import UserError
 from models.bundle import Bundle, Card
 from models.bundle_file import bundle_id, pack
-from models.senses.evidence import Bounds
 from models.senses.sense import SenseModel
 from tests.support.bundles import install, states
 

@@ -5,12 +5,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
-
-from firmware_bridge.errors import UserError
-from firmware_bridge.readings import Mount
-from models.senses.camera.backbone import standardise
-from models.senses.camera.detail import detail_of, differs, is_blank
 from models.senses.camera.evidence import (
     MISLED,
     NEARNESS_SPREAD,
@@ -19,9 +13,15 @@ from models.senses.camera.evidence import (
     likelihood_ratio,
     odds,
 )
+from models.senses.evidence import Bounds
+from scipy import stats
+
+from firmware_bridge.errors import UserError
+from firmware_bridge.readings import Mount
+from models.senses.camera.backbone import standardise
+from models.senses.camera.detail import detail_of, differs, is_blank
 from models.senses.camera.model import Geometry
 from models.senses.camera.views import INT8_SCALE, MAX_SHIFT, Matches, Views, best_matches, unit
-from models.senses.evidence import Bounds
 from models.site.poses import compose, wrap
 
 GEOMETRY = Geometry(sharpness=30, reach_m=0.7, column_rad=0.15, nearness=0.33, aim_rad=0.02)

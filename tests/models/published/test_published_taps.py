@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from models.senses.evidence import Bounds
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Images, Magnetic
 from models.conditioning import Conditioning
 from models.kernels.phase import calibrate_phase
 from models.senses.csi.links import Link, Shape
-from models.senses.evidence import Bounds
 from models.senses.published.answers import AxisBins, Calibration, Classes, Coordinate
 from models.senses.published.sense import standardise
 from models.senses.published.taps import (

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from models.senses.rssi.scans import scan_ends
+from models.senses.rssi.sense import RssiSense
+from models.senses.rssi.signal_map import FREEDOM, GAIN_DB, OUTLIER_MISFIT, STEP_DB, compare
 from scipy.stats import norm
 from scipy.stats import t as student
 
@@ -15,9 +18,6 @@ from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Rssi, Truth
 from models.recording import Recording
 from models.senses.knn import fit_knn, locate_knn
-from models.senses.rssi.scans import scan_ends
-from models.senses.rssi.sense import RssiSense
-from models.senses.rssi.signal_map import FREEDOM, GAIN_DB, OUTLIER_MISFIT, STEP_DB, compare
 from models.senses.sense import UNFAMILIAR
 from models.training import rssi
 from models.training.job import Job

@@ -1,21 +1,50 @@
-"""Hypotheses that pass through a wall of the plan lose nearly all their weight."""
+"""The walls of every floor's plan, in the atlas."""
 
 import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 from numba import njit
 
+from models.site.floors import Atlas
 from models.site.plan import Plan
 
-# Not zero: plans age, and a body that did get through must be found again.
-THROUGH_WALL_RATIO = 1e-3
 
+class Walls:
+    def __init__(self, atlas: Atlas, plans: Mapping[str, Plan]) -> None:
+        self._atlas = atlas
+        self._plans = {
+            number: replace(plan, origin=tuple(np.add(plan.origin, (*floor.shift, 0)).tolist()))
+            for number, floor in enumerate(atlas.floors)
+            if (plan := plans.get(floor.name)) and plan.walls is not None
+        }
 
-def passing_ratio(plan: Plan, before_m: np.ndarray, after_m: np.ndarray) -> np.ndarray:
-    """The factor on the weight of each move."""
-    assert plan.walls is not None and before_m.shape == after_m.shape
-    blocked = enters_wall(plan.walls, plan.to_pixels(before_m), plan.to_pixels(after_m))
-    return np.where(blocked, THROUGH_WALL_RATIO, 1.0)
+    def __bool__(self) -> bool:
+        return bool(self._plans)
+
+    def hold(self, points: np.ndarray) -> np.ndarray:
+        """Whether each point is in a wall."""
+        inside = np.zeros(len(points), bool)
+        for plan, walls, rows in self._by_floor(points):
+            inside[rows] = plan.look_up(walls, points[rows, :2], beyond=False)
+        return inside
+
+    def stop(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Whether each move enters a wall."""
+        blocked = np.zeros(len(before), bool)
+        for plan, walls, rows in self._by_floor(before):
+            blocked[rows] = enters_wall(walls, plan.to_pixels(before[rows]), plan.to_pixels(after[rows]))
+        return blocked
+
+    def _by_floor(self, points: np.ndarray) -> Iterator[tuple[Plan, np.ndarray, np.ndarray | slice]]:
+        floors = self._atlas.floor_at(points) if self._plans and len(self._atlas) > 1 else None
+        for number, plan in self._plans.items():
+            assert plan.walls is not None
+            if floors is None:
+                yield plan, plan.walls, slice(None)
+            elif len(rows := np.flatnonzero(floors == number)):
+                yield plan, plan.walls, rows
 
 
 @njit(cache=True)

@@ -1,6 +1,6 @@
 """What matched views say about the body's pose.
 
-One view cannot tell a turn from a step to the side, since both shift the scene. Its evidence is therefore a
+One view cannot tell a turn from a step to the side, since both shift the scene. Its likelihood is therefore a
 thin ridge among poses. Ridges of cameras that face different ways cross, also between the surveyed routes.
 """
 
@@ -15,7 +15,8 @@ from numba.extending import register_jitable
 from firmware_bridge.readings import Mount
 from models.senses.camera.model import Geometry
 from models.senses.camera.views import Matches
-from models.senses.sense import UNFAMILIAR, Evidence
+from models.senses.sense import Measurement, familiarity
+from models.site.grid import draw_in_proportion
 from models.site.poses import NO_STEP, Pose, all_after, step_to
 
 TAU = math.tau  # which Numba does not know
@@ -23,8 +24,6 @@ FREEDOM = 4  # of Student's t
 T_PEAK = 3 / 8  # its density at 0
 MISLED = 0.05  # the chance that none of a view's matches is right
 NEARNESS_SPREAD = 0.4  # things in view are nearer or further than usual, by this share
-DRAWS_PER_PROPOSAL = 4
-GUESS_RADIUS_M = 2.0  # an unfamiliar view resembles the same wrong place for metres on end
 
 X, Y, DIRECTION, COS, SIN, SHIFT_RAD, ODDS = range(7)  # of a match, as the kernel has it
 
@@ -87,7 +86,6 @@ class Sighting:
     matches: Matches
     geometry: Geometry
     mount: Mount
-    news: float = 1.0  # below 1 if the view is much like the camera's last
 
     @property
     def has_direction(self) -> np.ndarray:
@@ -97,14 +95,14 @@ class Sighting:
     def _offset(self) -> Pose:
         # A survey without headings placed its views at the body's origin.
         x, y = (self.mount.x, self.mount.y) if self.has_direction.any() else (0.0, 0.0)
-        return x, y, self.mount.yaw
+        return float(x), float(y), float(self.mount.yaw)
 
     def ratio(self, bodies: np.ndarray, area: float) -> np.ndarray:
         return likelihood_ratio(all_after(bodies, self._offset), self.matches, self.geometry, area)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Poses of the body, in proportion to what the matches say."""
-        chosen = rng.choice(len(self.matches.shift), count, p=odds(self.matches, self.geometry))
+        chosen = draw_in_proportion(odds(self.matches, self.geometry), count, rng)
         x, y, direction = self.matches.poses[chosen].T
         spread = self.geometry.reach_m * np.sqrt(FREEDOM / rng.chisquare(FREEDOM, count))
         east, north = spread * rng.standard_normal((2, count))
@@ -118,30 +116,28 @@ class Sighting:
 
 
 @dataclass
-class ViewEvidence(Evidence):
-    t: float
+class ViewMeasurement(Measurement):
     sightings: list[Sighting]
     site_area: float
+    # Cameras share some of their error, since all are beside the same surveyed route.
+    share_of_each: float = 1.0
     novelty: float = 0.0
 
     def __post_init__(self) -> None:
         self.uses_heading = any(sighting.has_direction.any() for sighting in self.sightings)
 
-    def log_ratio(self, poses: np.ndarray, memory: np.ndarray) -> np.ndarray:
-        return np.array([sighting.news for sighting in self.sightings]) @ np.log(self._ratios(poses))
+    def log_likelihood(self, poses: np.ndarray, memory: np.ndarray, exponent: float) -> np.ndarray:
+        return self.share_of_each * np.log(self._ratios(poses)).sum(axis=0) + math.log(
+            familiarity(self.novelty)
+        )
 
     def propose(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        if len(self.sightings) == 1:
-            return self.sightings[0].draw(count, rng)
-        # Draw from each camera's ridge, and keep the poses on which the others agree.
-        each = DRAWS_PER_PROPOSAL * count // len(self.sightings) + 1
-        poses = np.concatenate([sighting.draw(each, rng) for sighting in self.sightings])
-        ratios = self._ratios(poses)
-        total = np.cumsum(ratios.prod(axis=0) / ratios.sum(axis=0))
-        return poses[np.searchsorted(total, (np.arange(count) + rng.random()) / count * total[-1])]
+        """From each camera's ridge in turn."""
+        counts = np.diff(np.linspace(0, count, len(self.sightings) + 1).astype(int)).tolist()
+        return np.concatenate([s.draw(n, rng) for s, n in zip(self.sightings, counts, strict=True)])
 
-    def least_radius_m(self, memory: np.ndarray) -> float:
-        return GUESS_RADIUS_M if self.novelty > UNFAMILIAR else 0.0
+    def proposal_density(self, poses: np.ndarray) -> np.ndarray:
+        return (self._ratios(poses).mean(axis=0) - MISLED) / ((1 - MISLED) * self.site_area)
 
     def _ratios(self, poses: np.ndarray) -> np.ndarray:
         return np.array([sighting.ratio(poses, self.site_area) for sighting in self.sightings])

@@ -1,0 +1,80 @@
+"""The offset of odometry's clock, from the turns that the wheels and another sensor both see.
+
+The gyroscope and the magnetometer each give a direction that is fixed in the building, as the body sees it.
+Turned by the wheels' heading, it stays still, but only if the two are read at the same moment.
+"""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from firmware_bridge.readings import Magnetic
+from models.motion.path import HISTORY_S, Path
+
+MOST_S, STEP_S = 5.5, 0.1  # the offsets tried, either way
+SPAN_S = 1.0  # changes are compared over this time, and that often
+# An offset must explain this much turning, in rad², and this share of what is unexplained without it.
+MIN_EXPLAINED, MIN_SHARE = 0.5, 0.5
+LEAST_S = 0.25  # a smaller one is left to the filter
+
+
+class ClockOffset:
+    def __init__(self) -> None:
+        self.seconds = 0.0  # by which odometry's stamps are behind; add it to them
+        self._field: deque[tuple[float, float]] = deque(maxlen=1000)  # times, and the direction of the field
+        self._due = -math.inf
+
+    @property
+    def problem(self) -> str | None:
+        if abs(self.seconds) < LEAST_S:
+            return None
+        return (
+            f"Odometry's clock is {abs(self.seconds):.1f} s {'behind' if self.seconds > 0 else 'ahead of'} "
+            "the other sensors', so its times are being corrected. Synchronise the clocks."
+        )
+
+    def hear_field(self, field: Magnetic) -> None:
+        x, y, _ = field.field_ut[-1].tolist()
+        self._field.append((field.t.item(-1), math.atan2(y, x)))
+
+    def follow(self, now: float, wheels: Path, steps: Path) -> bool:
+        """Returns whether `seconds` has changed, which leaves the wheels' path on another clock."""
+        if now < self._due or not wheels.is_fresh(now):
+            return False
+        self._due = now + SPAN_S
+        if steps.is_fresh(now):
+            t, heading = np.array(steps.t), np.array([pose[2] for pose in steps.poses])
+        elif self._field and now - self._field[-1][0] < SPAN_S:
+            t, direction = np.array(self._field).T
+            heading = -np.unwrap(direction)
+        else:
+            return False
+        further_s = _best_offset(np.array(wheels.t), np.array([pose[2] for pose in wheels.poses]), t, heading)
+        self.seconds += further_s
+        return further_s != 0
+
+
+def _best_offset(wheels_t: np.ndarray, wheels: np.ndarray, t: np.ndarray, heading: np.ndarray) -> float:
+    """0, unless another is clearly better."""
+    times = np.arange(max(wheels_t[0], t[0], t[-1] - HISTORY_S), min(wheels_t[-1], t[-1]), STEP_S)
+    span, most = round(SPAN_S / STEP_S), min(round(MOST_S / STEP_S), len(times) // 3)
+    if most < span:
+        return 0.0
+    driven, sensed = (
+        (values := np.interp(times, *series))[span:] - values[:-span]
+        for series in ((wheels_t, wheels), (t, heading))
+    )
+    # What each lag explains of the turning, as a covariance over the times that the two then share.
+    middle = len(driven) - 1
+    shared = len(driven) - np.abs(np.arange(-most, most + 1))
+    both, of_wheels, of_sensor = (
+        np.correlate(a, b, "full")[middle - most : middle + most + 1] / shared
+        for a, b in ((sensed, driven), (np.ones_like(driven), driven**2), (sensed**2, np.ones_like(driven)))
+    )
+    unexplained = of_wheels + of_sensor - 2 * both
+    share = unexplained / (of_wheels + of_sensor + 1e-9)
+    best = int(share.argmin())
+    explained = 2 * both[best] * shared[best] / span
+    is_better = explained >= MIN_EXPLAINED and share[best] < MIN_SHARE * min(share[most], MIN_SHARE)
+    return (best - most) * STEP_S if is_better and abs(best - most) * STEP_S >= LEAST_S else 0.0

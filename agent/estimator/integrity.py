@@ -1,0 +1,94 @@
+"""How much a fix may claim: its radius, whether it is `tracking`, and whether its heading is known."""
+
+import math
+
+from agent.estimator.constants import BELIEVED, LEAST_MAX_RADIUS_M, MAX_RADIUS_SHARE, SETTLE_S
+from agent.estimator.estimate import Estimate
+from agent.estimator.fix import State
+from agent.estimator.motion import Carried, Move, Reckoned
+from models.bundle import Card
+
+MAX_HEADING_SPREAD_RAD = 0.35
+HEADING_TRAVEL_M = 0.3  # dead reckoning alone tells the heading after this much tracked travel
+RADIUS95_PER_SIGMA = 2.448
+
+
+class Integrity:
+    def __init__(self, card: Card, period_s: float, max_radius_m: float) -> None:
+        self._card, self._period_s = card, period_s
+        self._max_radius_m = min(max(LEAST_MAX_RADIUS_M, MAX_RADIUS_SHARE * card.diagonal), max_radius_m)
+        self.radius95 = math.inf
+        self._last: Estimate | None = None
+        self._settled_t, self._heading_travel_m = math.inf, 0.0
+
+    @property
+    def is_concentrated(self) -> bool:
+        return self._settled_t < math.inf
+
+    def update(
+        self,
+        now: float,
+        estimate: Estimate,
+        familiar: float,
+        move: Move | None,
+        blind_s: float,
+        saw_heading: bool,
+    ) -> None:
+        """`familiar` is the probability that the readings come from the survey.
+
+        For `blind_s`, nothing has watched the body.
+        """
+        card, travel_m = self._card, move.travel_m if move else 0.0
+        # The radius must hold until the next fix, too.
+        unseen_m = card.motion.usual_speed * blind_s + (
+            travel_m * self._period_s / move.elapsed_s if move else 0
+        )
+        self.radius95 = card.radius_scale * estimate.radius95 + card.radius_margin_m + unseen_m
+        last, self._last = self._last, estimate
+        has_jumped = (
+            last is not None
+            and last.floor == estimate.floor
+            and (
+                math.hypot(estimate.x - last.x, estimate.y - last.y) - travel_m
+                > max(last.radius95, LEAST_MAX_RADIUS_M / 3)
+            )
+        )
+        is_believed = (
+            self.radius95 <= self._max_radius_m and familiar * estimate.floor_probability >= BELIEVED
+        )
+        if has_jumped or not is_believed:
+            self.lose()
+        if is_believed:
+            self._settled_t = min(self._settled_t, now + SETTLE_S)
+        if saw_heading:
+            self._heading_travel_m = math.inf
+        elif isinstance(move, Reckoned):
+            self._heading_travel_m += travel_m
+        elif isinstance(move, Carried) and estimate.heading_spread > MAX_HEADING_SPREAD_RAD:
+            self._heading_travel_m = 0.0
+
+    def take_over(self, previous: "Integrity") -> None:
+        self._settled_t, self._heading_travel_m = previous._settled_t, previous._heading_travel_m
+
+    def lose(self) -> None:
+        self._settled_t, self._heading_travel_m = math.inf, 0.0
+
+    def state(self, now: float) -> State:
+        return "tracking" if now >= self._settled_t else "searching"
+
+    def heading(self, estimate: Estimate) -> float | None:
+        is_known = (
+            self._heading_travel_m >= HEADING_TRAVEL_M and estimate.heading_spread <= MAX_HEADING_SPREAD_RAD
+        )
+        return estimate.heading if is_known else None
+
+    def covariance(self, estimate: Estimate) -> tuple[float, float, float]:
+        """The hypothesis's own shape, at the size that the radius claims."""
+        xx, xy, yy = estimate.covariance
+        widest, claimed = (
+            (xx + yy) / 2 + math.hypot((xx - yy) / 2, xy),
+            (self.radius95 / RADIUS95_PER_SIGMA) ** 2,
+        )
+        if widest > claimed:
+            return xx * claimed / widest, xy * claimed / widest, yy * claimed / widest
+        return xx + claimed - widest, xy, yy + claimed - widest

@@ -1,0 +1,70 @@
+"""Standing or carried: a hidden Markov model, for whenever wheels and steps report no move.
+
+A sense sees its readings change at a rate that the body's speed sets. A standing one sees that seldom,
+unless passers-by disturb it. That is how one sensor cannot overrule standing wheels, and two can.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from agent.estimator.constants import (
+    CALMED_PER_S,
+    DISTURBED_PER_S,
+    FALSE_CHANGE,
+    LIFTED_PER_S,
+    MOVING_SHARE,
+    PUT_DOWN_PER_S,
+    TRIP_M,
+)
+
+
+class Look(NamedTuple):
+    """One sensor's comparison of its newest readings with the earlier ones."""
+
+    sensor: str
+    has_changed: bool
+    elapsed_s: float  # since its last look
+    telling_m: float
+
+
+def relaxed(chance: Any, begins_per_s: float, ends_per_s: float, elapsed_s: float) -> Any:
+    """The probability of a state that begins and ends at these rates, after some time. It takes arrays."""
+    steady = begins_per_s / (begins_per_s + ends_per_s)
+    return steady + (chance - steady) * math.exp(-(begins_per_s + ends_per_s) * elapsed_s)
+
+
+class Modes:
+    def __init__(self, usual_speed: float) -> None:
+        self._speed = usual_speed
+        self.carried = MOVING_SHARE  # the probability
+        self._disturbed: dict[str, float] = {}  # each sensor's probability, if the body stands
+
+    def reckoned(self) -> None:
+        """Wheels or steps have shown the mode."""
+        self.carried = 0.0
+        self._disturbed.clear()
+
+    def update(self, elapsed_s: float, looks: list[Look], reports_standing: bool) -> float:
+        """Returns the probability that the body moved at some time since these sensors' last looks."""
+        stops_per_s = self._speed / TRIP_M
+        rates = (stops_per_s * MOVING_SHARE / (1 - MOVING_SHARE), stops_per_s)
+        if reports_standing:
+            rates = (LIFTED_PER_S, PUT_DOWN_PER_S)
+        carried = relaxed(self.carried, *rates, elapsed_s)
+        # A body that has only just been put down is not yet disturbed.
+        stood = min((1 - self.carried) / (1 - carried), 1.0) if reports_standing else 0.0
+        self._disturbed = {sensor: stood * chance for sensor, chance in self._disturbed.items()}
+        for look in looks:
+            seen = min(-math.expm1(-self._speed * look.elapsed_s / look.telling_m), 0.9)
+            if_moving, if_calm = (
+                (1.0, FALSE_CHANGE) if look.has_changed else (1 - seen, 1 - FALSE_CHANGE * seen)
+            )
+            disturbed = self._disturbed.get(look.sensor, 0.0)
+            disturbed = relaxed(disturbed, DISTURBED_PER_S, CALMED_PER_S, look.elapsed_s) * reports_standing
+            if_standing = disturbed * if_moving + (1 - disturbed) * if_calm
+            self._disturbed[look.sensor] = disturbed * if_moving / if_standing
+            carried = carried * if_moving / (carried * if_moving + (1 - carried) * if_standing)
+        # A rare look says little about the present: the trip that it shows may long be over.
+        since_s = max(min((look.elapsed_s for look in looks), default=0.0) - elapsed_s, 0.0)
+        self.carried = min(relaxed(carried, *rates, since_s), 1 - 1e-9)
+        return carried

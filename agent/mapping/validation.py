@@ -1,0 +1,134 @@
+"""Running the engine on held-out takes: what each sense is worth, the radius, and the error."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from msgspec.structs import replace as replace_fields
+
+from agent.estimator.places import REACH_M
+from agent.mapping.evaluation import Evaluation, knn_answers, score_take
+from agent.mapping.evaluation.scoring import SETTLE_S, Scores
+from agent.progress import progress
+from models.bundle import Bundle, Card, HeldOut
+from models.recording import Recording
+from models.senses.sense import SenseModel
+from models.training.splits import Split
+
+# Folds are tried until this much has been held out: a long survey needs only one.
+ENOUGH_MOVING_S, ENOUGH_ON_FOOT_S, ENOUGH_STANDING_TAKES = 240.0, 1200.0, 160
+MIN_COVERED_SHARE, MIN_INSTANTS = 0.25, 5
+STANDING_S = 30.0  # of a standing take; more adds little
+# Senses are weighed on this share of that, and a weight changes only if the error falls by this share.
+WEIGHING_SHARE, WEIGHING_STANDING_S, MIN_GAIN = 0.5, 4.0, 0.04
+RADIUS_SCALES = np.geomspace(0.5, 4, 16)
+UNMEASURED_RADIUS_SCALE = 1.3
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A bundle, and a take that it never saw. The take's labels are in its floors' own frames."""
+
+    bundle: Bundle
+    take: Recording
+    settle_s: float
+    fold: int = 0
+
+    def scores(self, track: bool = True) -> Scores:
+        return score_take(self.bundle, self.take, self.settle_s, track)
+
+    def shortened(self, moving_s: float, standing_s: float) -> "Trial":
+        start, length_s = self.take.span[0], standing_s if self.take.point else self.settle_s + moving_s
+        return replace(self, take=self.take.between(start, start + length_s))
+
+
+def settling_s(take: Recording) -> float:
+    """A long take may have a long search before it, which is not what the radius is calibrated on."""
+    return min(max(SETTLE_S, take.duration_s / 6), 6 * SETTLE_S, max(take.duration_s / 3, 2.0))
+
+
+def amount(takes: list[Recording], card: Card) -> float:
+    """1 is enough to measure by. Errors on foot are larger and last longer, so they need more."""
+    enough_s = ENOUGH_ON_FOOT_S if card.motion.is_walked else ENOUGH_MOVING_S
+    return sum(1 / ENOUGH_STANDING_TAKES if take.point else take.duration_s / enough_s for take in takes)
+
+
+def with_weights(senses: list[SenseModel], weights: dict[str, float]) -> list[SenseModel]:
+    return [replace(model, weight=weights.get(model.kind, 1.0)) for model in senses]
+
+
+def weigh_senses(trials: list[Trial]) -> dict[str, float]:
+    """Halve or double each sense's weight, or drop the sense, for as long as that clearly helps."""
+    kinds = list(dict.fromkeys(model.kind for trial in trials for model in trial.bundle.senses))
+    weights = dict.fromkeys(kinds, 1.0)
+    if len(set(kinds) - {"pressure"}) < 2:
+        return weights
+    card = trials[0].bundle.card
+    longest_s = WEIGHING_SHARE * (ENOUGH_ON_FOOT_S / 10 if card.motion.is_walked else ENOUGH_MOVING_S / 3)
+    sample = [trial.shortened(longest_s, WEIGHING_STANDING_S) for trial in trials]
+    sample = sample[:: max(round(amount([trial.take for trial in sample], card) / WEIGHING_SHARE), 1)]
+
+    def errors_m(tried: dict[str, float]) -> np.ndarray:
+        """Summed over each trial."""
+        weighted = (
+            replace(trial, bundle=trial.bundle.with_senses(with_weights(trial.bundle.senses, tried)))
+            for trial in sample
+        )
+        return np.array([trial.scores().error.sum() for trial in weighted])
+
+    least = errors_m(weights)
+    for kind in progress([kind for kind in kinds if kind != "pressure"], "weighing senses", "sense"):
+        is_last = not any(weights[other] for other in weights.keys() - {kind, "pressure"})
+        for steps in ((0.5,) if is_last else (0.5, 0.0), (2.0,)):
+            for weight in steps:
+                errors = errors_m(weights | {kind: weight})
+                gain = least - errors
+                if gain.sum() > max(MIN_GAIN * least.sum(), gain.std() * np.sqrt(len(gain))):
+                    least, weights[kind] = errors, weight
+                elif gain.sum() < 0:
+                    break
+            if weights[kind] != 1:
+                break
+    return weights
+
+
+def judge(
+    trials: list[Trial], parts: Split, baselines: dict[int, list[SenseModel]], card: Card
+) -> tuple[Evaluation, np.ndarray] | None:
+    """The instants that the rest of the survey covers, with each one's distance from it. None if too few."""
+    scored, knn, distances = [], [], []
+    for trial in progress([trial.shortened(np.inf, STANDING_S) for trial in trials], "checking"):
+        scores = trial.scores()
+        distance_m = parts.distance_m(trial.fold, card.atlas.from_floors(scores.truth, scores.floor))
+        covered = distance_m <= parts.covers_m
+        answers = knn_answers(baselines.get(trial.fold, []), trial.take, card.centre, trial.settle_s)
+        scored.append(scores[covered])
+        knn.append({kind: rows[covered] for kind, rows in answers.items()})
+        distances.append(distance_m[covered])
+    if sum(map(len, distances)) < (MIN_INSTANTS if card.has_coordinates else 1):
+        return None
+    return Evaluation.beside_baselines(Scores.join(scored), knn, card.centre, card.simulated), np.concatenate(
+        distances
+    )
+
+
+def calibrated(card: Card, evaluation: Evaluation, parts: Split) -> Card:
+    """With the held-out figures, and the smallest radius that held the truth 95% of the time."""
+    scores = evaluation.scores
+    error, has_radius = scores.error, np.isfinite(scores.radius95)
+    held_out = HeldOut(
+        by=parts.by,
+        mean_m=float(error.mean()),
+        p90_m=float(np.quantile(error, 0.9)),
+        centre_m=float(evaluation.baselines["centre"].mean()),
+        right_place=None if card.has_coordinates else float(np.mean(error <= REACH_M)),
+        right_floor=scores.right_floor if card.floors else None,
+        covered=round(parts.covered_share(), 3),
+        knn_m=float(evaluation.baselines["knn"].mean()),
+    )
+    if has_radius.sum() < MIN_INSTANTS:
+        return replace_fields(card, held_out=held_out, radius_scale=UNMEASURED_RADIUS_SCALE)
+    error, radius = error[has_radius], scores.radius95[has_radius]
+    margins_m = np.quantile(error - RADIUS_SCALES[:, None] * radius, 0.95, axis=1).clip(0)
+    best = np.argmin(RADIUS_SCALES * np.median(radius) + margins_m)
+    scale, margin_m = round(RADIUS_SCALES[best].item(), 3), round(margins_m[best].item(), 4)
+    return replace_fields(card, held_out=held_out, radius_scale=scale, radius_margin_m=margin_m)

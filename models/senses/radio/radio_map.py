@@ -1,0 +1,233 @@
+"""The radio map: at each node, the chance of hearing each quantity in a window, and its level if heard.
+
+A quantity is a transmitter's strength, or a slow feature of its channel such as the delay spread. A window is
+scored at every node by four terms, whose weights `train` learns on held-out takes:
+
+- `heard`: the log chance of what was heard;
+- `missed`: that of missing the rest;
+- `level`: minus the log of the levels' mean squared misfit, given the receiver's gain;
+- `shape`: minus the log of one less the cosine between the squared strengths, which heeds the strong ones.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+import numba
+import numpy as np
+
+from firmware_bridge.readings import AT_ORIGIN, Mount
+from models.senses.sense import Measurement, familiarity
+from models.site.grid import Grid
+
+STEP_DB, CHANCE_STEPS = 0.5, 255  # the tables hold bytes
+LEAST_CHANCE, MOST_CHANCE = 0.02, 0.95  # no quantity is ever impossible, or certain
+GAIN_DB = 5.0  # how much one receiver's gain differs from another's
+SHADOW_DB = 1.5  # and a body's shadow, from window to window
+PRIOR_MISFIT = 2.0  # in standard deviations squared; it stands in where little is heard
+OUTLIER_DB = 20.0  # a transmitter that was moved counts no more than this
+NOVEL_STRANGERS = 4.0  # transmitters that do not belong here for each that does, at a novelty of 1
+
+# Sums over the quantities heard. The last three count each by its chance over its variance.
+HEARD, MISSED, SHAPE, EXPECTED, WEIGHT, SQUARES, GAIN_WEIGHT, EXCESS = range(8)
+# A particle's memory: the receiver's gain, its variance, and the share of the expected that it hears.
+GAIN, GAIN_DOUBT, SENSITIVITY = range(3)
+FIRST_MEMORY = np.array([0.0, GAIN_DB**2, 1.0])
+
+
+class Weights(NamedTuple):
+    heard: float = 0.7
+    missed: float = 0.3
+    level: float = 4.0
+    shape: float = 1.5
+
+
+class RadioSettings(msgspec.Struct, frozen=True, kw_only=True):
+    window_s: float
+    period_s: float
+    persistence_m: float
+    noise_db: float  # from window to window, while standing
+    weights: Weights = Weights()
+    novel_misfit: float = 1.0  # the best node's, at a novelty of 1
+
+
+class Heard(NamedTuple):
+    """One window, or the mean of several."""
+
+    quantities: np.ndarray
+    level_db: np.ndarray  # above each quantity's zero
+    share: np.ndarray  # of the windows that held it
+    strangers: float = 0.0  # transmitters that the map lacks
+
+
+class RadioMap:
+    """Quantity q owns entries `starts[q]` to `starts[q + 1]`: the nodes at which it may be heard."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.grid = Grid.from_arrays(arrays)
+        self.spread_db, self.is_strength = arrays["spread_db"].astype(float), arrays["is_strength"]
+        self._entries = arrays["starts"], arrays["nodes"], arrays["chances"], arrays["levels"]
+        starts, nodes, chances, levels = self._entries
+        if not (
+            [part.dtype for part in self._entries] == [np.int64, np.uint16, np.uint8, np.uint8]
+            and starts.shape == (len(self.spread_db) + 1,) == (len(self.is_strength) + 1,)
+            and nodes.shape == chances.shape == levels.shape == (starts[-1],)
+            and np.diff(starts, prepend=0).min() >= 0
+            and 0 <= starts.min() <= starts.max() <= len(nodes)
+            and nodes.max(initial=0) < len(self.grid)
+            and self.spread_db.min() > 0
+        ):
+            raise ValueError("its radio map does not fit its grid")
+        self._silence = arrays["silence"].reshape(len(self.grid) + 1, 3)
+
+    @staticmethod
+    def as_arrays(
+        grid: Grid,
+        entries: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+        spread_db: np.ndarray,
+        is_strength: np.ndarray,
+    ) -> dict[str, np.ndarray]:
+        """Each entry is a quantity, a node, the chance of hearing it there, and its level."""
+        order = np.lexsort(entries[1::-1])
+        quantity, node, chance, level_db = (column[order] for column in entries)
+        chance, level_db = np.rint(chance * CHANCE_STEPS) / CHANCE_STEPS, level_db.clip(0, 255 * STEP_DB)
+        counted = chance * is_strength[quantity]
+        parts = np.log1p(-counted.clip(0, MOST_CHANCE)), (counted * level_db**2) ** 2, counted
+        return grid.as_arrays() | {
+            "starts": quantity.searchsorted(np.arange(len(spread_db) + 1)).astype(np.int64),
+            "nodes": node.astype(np.uint16),
+            "chances": np.rint(chance * CHANCE_STEPS).astype(np.uint8),
+            "levels": np.rint(level_db / STEP_DB).astype(np.uint8),
+            "spread_db": spread_db.astype(np.float32),
+            "is_strength": is_strength,
+            # At each node: the log chance of silence, the shape's squared length, the number expected.
+            "silence": np.column_stack([np.bincount(node, p, len(grid) + 1) for p in parts]).astype(
+                np.float32
+            ),
+        }
+
+    def sums(self, heard: Heard) -> np.ndarray:
+        """(nodes + 1, 8)"""
+        return _sums(*self._entries, self._silence, self.spread_db, self.is_strength, *heard[:3])
+
+
+@dataclass
+class RadioMeasurement(Measurement):
+    radio_map: RadioMap
+    settings: RadioSettings
+    heard: Heard
+    prior: np.ndarray  # of each node; it sums to 1
+    mount: Mount = AT_ORIGIN
+
+    def __post_init__(self) -> None:
+        self._sums = self.radio_map.sums(self.heard)
+        self._count = float(self.heard.share @ self.radio_map.is_strength[self.heard.quantities])
+        self._weights = np.array(self.settings.weights)
+        score = terms(self._sums[:-1], FIRST_MEMORY[None]) @ self._weights
+        best = int(score.argmax())
+        self._at_nodes = np.exp(score - score[best])
+        misfit, strangers = fit_at(self._sums[best], self._count, self.heard.strangers)
+        self.novelty = max(misfit / self.settings.novel_misfit, strangers / NOVEL_STRANGERS)
+        self._log_scale = math.log(familiarity(self.novelty) / (self.prior @ self._at_nodes)) - score[best]
+
+    def log_likelihood(self, poses: np.ndarray, memory: np.ndarray, exponent: float) -> np.ndarray:
+        sums = self.radio_map.grid.look_up(self._sums, poses)
+        score = terms(sums, memory) @ self._weights
+        _learn_receiver(sums, memory, self._count, min(exponent, 1.0))
+        return np.minimum(score + self._log_scale, 100.0)
+
+    @cached_property
+    def _proposed(self) -> np.ndarray:
+        return self.prior * self._at_nodes
+
+    def propose(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.radio_map.grid.draw(self._proposed, count, rng)
+
+    def proposal_density(self, poses: np.ndarray) -> np.ndarray:
+        return self.radio_map.grid.density(self._proposed, poses)
+
+
+def fit_at(sums: np.ndarray, count: float, strangers: float) -> tuple[float, float]:
+    """At a node: the misfit, less what chance adds to a few; and the strangers for each that belongs."""
+    misfit = _level_misfit(sums, 0.0, GAIN_DB**2) / (1 + math.sqrt(8 / (count + 1)))
+    # HEARD runs from 0, if all that was heard is certain here, to where none of it was expected.
+    belonging = max(count - sums[HEARD].item() * math.sqrt(max(count, 1)) / math.log(LEAST_CHANCE), 0.0)
+    return misfit, (count + strangers - belonging) / (belonging + 0.1)
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _sums(
+    starts: np.ndarray,
+    nodes: np.ndarray,
+    chances: np.ndarray,
+    levels: np.ndarray,
+    silence: np.ndarray,
+    spread_db: np.ndarray,
+    is_strength: np.ndarray,
+    quantities: np.ndarray,
+    level_db: np.ndarray,
+    share: np.ndarray,
+) -> np.ndarray:
+    chance_of = np.arange(CHANCE_STEPS + 1) / CHANCE_STEPS
+    log_heard = np.log(np.minimum(np.maximum(chance_of, LEAST_CHANCE), MOST_CHANCE) / LEAST_CHANCE)
+    log_missed = np.log(1 - np.minimum(chance_of, MOST_CHANCE))
+    sums, count, length = np.zeros((len(silence), 8), np.float32), 0.0, 0.0
+    for n, q in enumerate(quantities):
+        counted, precision = share[n] * is_strength[q], share[n] / spread_db[q] ** 2
+        strength = counted * level_db[n] ** 2
+        count, length = count + counted, length + strength**2
+        for entry in range(starts[q], starts[q + 1]):
+            row, chance, level = sums[nodes[entry]], chance_of[chances[entry]], STEP_DB * levels[entry]
+            excess, weight = min(max(level_db[n] - level, -OUTLIER_DB), OUTLIER_DB), chance * precision
+            row[HEARD] += counted * log_heard[chances[entry]]
+            row[MISSED] -= counted * log_missed[chances[entry]]
+            row[SHAPE] += strength * chance * level * level
+            row[WEIGHT] += chance * share[n]
+            row[SQUARES] += weight * excess * excess
+            row[GAIN_WEIGHT] += weight * is_strength[q]
+            row[EXCESS] += weight * is_strength[q] * excess
+    # Transmitters share radios, walls and the body that shades them: n say about as much as √n would.
+    scale = 1 / math.sqrt(max(count, 1.0))
+    for node, row in enumerate(sums):
+        row[HEARD] = scale * (row[HEARD] + count * math.log(LEAST_CHANCE))
+        row[MISSED] = scale * min(row[MISSED] + silence[node, 0], 0.0)
+        row[SHAPE] /= math.sqrt(length * silence[node, 1]) + 1e-9
+        row[EXPECTED] = silence[node, 2]
+    return sums
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+def _level_misfit(sums: np.ndarray, gain: float, doubt: float) -> float:
+    """The mean squared misfit, in standard deviations, with what is unknown of the gain integrated out."""
+    excess = sums[EXCESS] - gain * sums[GAIN_WEIGHT]
+    squares = sums[SQUARES] - gain * (sums[EXCESS] + excess)
+    squares -= excess**2 / (sums[GAIN_WEIGHT] + 1 / (doubt + SHADOW_DB**2))
+    return (max(squares, 0.0) + PRIOR_MISFIT) / (sums[WEIGHT] + 1)
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def terms(sums: np.ndarray, memory: np.ndarray) -> np.ndarray:
+    """The four terms for each row of sums. `memory` has a row for each, or one for all."""
+    found = np.empty((len(sums), 4))
+    for i in range(len(sums)):
+        row, m = sums[i], memory[min(i, len(memory) - 1)]
+        found[i, 0], found[i, 1] = row[HEARD], m[SENSITIVITY] * row[MISSED]
+        found[i, 2] = -math.log(_level_misfit(row, m[GAIN], m[GAIN_DOUBT]))
+        found[i, 3] = -math.log(max(1.001 - row[SHAPE], 1e-3))
+    return found
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _learn_receiver(sums: np.ndarray, memory: np.ndarray, count: float, exponent: float) -> None:
+    """A Kalman step for the gain. The map's errors are shared, so a window tells it only to a few dB."""
+    for i in range(len(sums)):
+        row, m = sums[i], memory[i]
+        if row[GAIN_WEIGHT] > 0:
+            noise = (4 * SHADOW_DB**2 + 1 / row[GAIN_WEIGHT]) / exponent
+            step = m[GAIN_DOUBT] / (m[GAIN_DOUBT] + noise)
+            m[GAIN] += step * (row[EXCESS] / row[GAIN_WEIGHT] - m[GAIN])
+            m[GAIN_DOUBT] = (1 - step) * m[GAIN_DOUBT] + exponent * (GAIN_DB / 30) ** 2
+        m[SENSITIVITY] += 0.1 * exponent * (min((count + 1) / (row[EXPECTED] + 1), 1.0) - m[SENSITIVITY])

@@ -1,1 +1,0 @@
-"""The Wi-Fi signal-strength sense: a map of each access point, matched against scans."""
