@@ -7,7 +7,7 @@ LEAVES_PER_S, RETURNS_PER_S = 2e-3, 2e-2  # to and from somewhere unsurveyed
 PASSES_PER_S = 0.1  # through stairs or a lift, while at its entrance
 HINTED = 0.5  # the chance that a hint is right, against all that was believed before
 THROUGH_WALL = 0.01  # not zero: plans age, and a body that did get through must be found again
-STRAYS_M = 4.0  # the prior of trodden paths counts once for each stretch of this length
+STRAYS = 2.0  # the prior of trodden paths counts once for each stretch this many times the usual straying
 
 # What a reading is worth.
 OUTLIER = 0.02  # the likelihood of a reading that fits nowhere, against "somewhere unsurveyed"
@@ -19,6 +19,8 @@ NOVELTY_MEMORY_S = 1.0  # for the status; the filter takes each reading's own
 TRIP_M, MOVING_SHARE = 10.0, 0.3  # a usual trip, and the share of its time that a body spends on trips
 LIFTED_PER_S, PUT_DOWN_PER_S = 1e-3, 0.07  # if its wheels or feet report standing
 FALSE_CHANGE = 0.01  # how often a standing sense sees a change, against a moving one
+SURE_TO_STAND = 0.1  # the probability of being carried, below which readings are pooled
+FOLLOWS_S = 6.0  # readings that are rarer than this cannot follow a trip
 # Passers-by disturb one sense. That is likelier than being lifted, and lasts longer.
 DISTURBED_PER_S, CALMED_PER_S = 0.01, 0.05
 

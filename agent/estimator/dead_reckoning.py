@@ -19,7 +19,7 @@ GYROSCOPE_MEMORY_S = 30.0  # of its bias, and of its agreement with the wheels
 
 class DeadReckoning:
     def __init__(self, model: MotionModel) -> None:
-        self._model, self._inertial = model, InertialTracker(model.stride_gain)
+        self._model, self._inertial = model, InertialTracker(model.stride_gain, model.is_walked)
         self.wheels, self.steps = Path(model.lever_m), Path()  # the steps' heading is the gyroscope's
         self.clock = ClockOffset()
         self._driven_to: Pose | None = None

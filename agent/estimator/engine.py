@@ -213,7 +213,7 @@ class Engine:
         moved = self._modes.update(elapsed_s, looks, reckoning.knows_stops(now))
         changes = [look for look in looks if look.has_changed]
         # No walk leads from one made-up point to the next. In a lift, all changes though the wheels stand.
-        is_carried = self._modes.carried > 0.5 and card.has_coordinates and not self._is_in_lift(now)
+        is_carried = self._modes.is_carried and card.has_coordinates and not self._is_in_lift(now)
         if not is_carried and self._stop is None:
             self._stop = Stop(self.filter.belief, now)
             for pool in self.pools:

@@ -21,7 +21,7 @@ from agent.estimator.constants import (
     PASSES_PER_S,
     RETURNS_PER_S,
     RIVAL_SHARE,
-    STRAYS_M,
+    STRAYS,
     THROUGH_WALL,
 )
 from agent.estimator.estimate import Estimate
@@ -58,7 +58,7 @@ class ParticleFilter:
         move.apply(belief.particles, self.rng)
         if site.walls:
             belief.weight[site.walls.stop(before, belief.particles[:, :2])] *= THROUGH_WALL
-        self._keep_to_paths(move.travel_m / STRAYS_M)
+        self._keep_to_paths(move.travel_m / (STRAYS * site.straying.usual_m))
         self.pass_floors(-math.expm1(-PASSES_PER_S * move.elapsed_s))
         belief.normalise()
 

@@ -11,9 +11,11 @@ from agent.estimator.constants import (
     CALMED_PER_S,
     DISTURBED_PER_S,
     FALSE_CHANGE,
+    FOLLOWS_S,
     LIFTED_PER_S,
     MOVING_SHARE,
     PUT_DOWN_PER_S,
+    SURE_TO_STAND,
     TRIP_M,
 )
 
@@ -37,11 +39,13 @@ class Modes:
     def __init__(self, usual_speed: float) -> None:
         self._speed = usual_speed
         self.carried = MOVING_SHARE  # the probability
+        self.is_carried = False
+        self._unsure_s = 0.0
         self._disturbed: dict[str, float] = {}  # each sensor's probability, if the body stands
 
     def reckoned(self) -> None:
         """Wheels or steps have shown the mode."""
-        self.carried = 0.0
+        self.carried, self.is_carried = 0.0, False
         self._disturbed.clear()
 
     def update(self, elapsed_s: float, looks: list[Look], reports_standing: bool) -> float:
@@ -67,4 +71,14 @@ class Modes:
         # A rare look says little about the present: the trip that it shows may long be over.
         since_s = max(min((look.elapsed_s for look in looks), default=0.0) - elapsed_s, 0.0)
         self.carried = min(relaxed(carried, *rates, since_s), 1 - 1e-9)
+        self._decide(looks, reports_standing)
         return carried
+
+    def _decide(self, looks: list[Look], reports_standing: bool) -> None:
+        """To stand wrongly loses the body, and to move wrongly only some precision. So doubt means moving."""
+        if self.carried < SURE_TO_STAND:
+            self._unsure_s = 0.0
+        elif looks:
+            gap_s = min(look.elapsed_s for look in looks)
+            self._unsure_s = self._unsure_s + gap_s if gap_s <= FOLLOWS_S and not reports_standing else 0.0
+        self.is_carried = self.carried > 0.5 or self._unsure_s > FOLLOWS_S / 2

@@ -22,12 +22,14 @@ SHORTEST_STEP_S, LONGEST_STEP_S = 0.3, 1.0
 REPORT_S = 0.04  # a path needs no finer rows
 
 T, AGE, UP, YAW, X, Y, LOW, LOWER, MEAN, TROUGH, PEAK, STEP_T, SPEED, UNTIL, STEPS = 0, 1, 2, *range(5, 17)
+JOLTS = STEPS + 1  # so many steps in a row are not yet a walk
 
 
 class InertialTracker:
-    def __init__(self, stride_gain: float) -> None:
-        self.stride_gain, self._state = stride_gain, np.zeros(STEPS + 1)
+    def __init__(self, stride_gain: float, expects_steps: bool = True) -> None:
+        self.stride_gain, self._state = stride_gain, np.zeros(JOLTS + 1)
         self._state[[T, STEP_T]] = -math.inf
+        self._state[JOLTS] = 1 if expects_steps else 5
         self._t, self._up = np.empty(0), np.empty((0, 3))
 
     def hear(self, inertial: Inertial) -> Odometry | None:
@@ -100,9 +102,8 @@ def _count_steps(size: float, dt: float, stride_gain: float, s: np.ndarray) -> N
         if swing < MIN_SWING:
             s[TROUGH] = s[PEAK] = 0.0
         elif period >= SHORTEST_STEP_S:
-            # One jolt is no walk. The second step makes up for the first.
             s[STEPS] = s[STEPS] + 1 if period <= LONGEST_STEP_S else 1
-            s[SPEED] = stride_gain * swing**0.25 / period if s[STEPS] > 1 else 0.0
+            s[SPEED] = stride_gain * swing**0.25 / period if s[STEPS] > s[JOLTS] else 0.0
             s[STEP_T], s[UNTIL], s[TROUGH], s[PEAK] = s[T], s[T] + min(1.5 * period, LONGEST_STEP_S), 0.0, 0.0
 
 

@@ -43,9 +43,10 @@ class FieldMap:
         if self._table.shape != (len(self._grid) + 1, VERTICAL_SPREAD + 1) or self._table[:, 3:].min() <= 0:
             raise ValueError("its map does not fit its grid")
         (nodes,) = model.arrays["searched"].reshape(len(self._grid)).nonzero()
-        mapped = strengths(STEP_UT * self._table[nodes[:: 1 + len(nodes) // MOST_SEARCHED]])
+        mapped = strengths(sample := STEP_UT * self._table[nodes[:: 1 + len(nodes) // MOST_SEARCHED]])
         self._weakest, self._strongest = mapped.min(axis=0), mapped.max(axis=0)
         self._searched = nodes
+        self.usual_spread_ut = np.quantile(sample[:, LEVEL_SPREAD:], 0.25, axis=0)  # on the survey's paths
 
     def at(self, poses: np.ndarray) -> np.ndarray:
         return STEP_UT * self._grid.look_up(self._table, poses)

@@ -10,7 +10,7 @@ from firmware_bridge.errors import UserError
 from firmware_bridge.readings import AT_ORIGIN, Magnetic, Mount, Reading
 from models.senses.magnetic.field_map import FieldMap
 from models.senses.magnetic.fingerprints import strengths
-from models.senses.magnetic.matching import FIRST_MEMORY, match
+from models.senses.magnetic.matching import FIRST_MEMORY, density, match
 from models.senses.sense import (
     FeatureRows,
     Features,
@@ -28,6 +28,7 @@ from models.site.prior import Site
 WINDOW_SHARE, WINDOW_WITH_HEADINGS_S, LONGEST_WINDOW_S = 0.16, 0.1, 0.5
 MIN_CHANGE_UT, CHANGE_SIGMAS = 1.0, 4.5
 CHANGE_MEMORY = 3.0  # independent readings, over which the field's changeability is averaged
+USUAL_FIT = 0.1  # the density of a usual reading, against that of a perfect one
 NOVEL_EXCESS_UT = 15.0  # no sensor's offset takes a reading this far outside the map's range
 SEARCH_PARTICLES = 75  # for each square of the distance over which errors persist
 
@@ -52,10 +53,21 @@ class FieldMeasurement(Measurement):
     def _fits(self) -> np.ndarray:
         return self.field_map.fit_of_nodes(self.field_ut, self.uses_heading)
 
+    @cached_property
+    def _unsurveyed(self) -> float:
+        """The reading's density somewhere unsurveyed.
+
+        The field is smooth there too, so a reading is much like the last. The map earns odds only as far as it
+        is surer than the field has lately been changeable.
+        """
+        if self.change_ut2 is None:
+            return float(self._fits.mean())
+        level, vertical = np.maximum(self.field_map.usual_spread_ut**2, self.change_ut2).tolist()
+        return USUAL_FIT * density(0.0, 0.0, level, vertical, self.uses_heading)
+
     def log_likelihood(self, poses: np.ndarray, memory: np.ndarray, exponent: float) -> np.ndarray:
-        unsurveyed = (float(self._fits.mean()), 0.0) if self.change_ut2 is None else (0.0, self.change_ut2)
         mapped = self.field_map.at(poses)
-        return match(self.field_ut, mapped, poses[:, 2], self.uses_heading, unsurveyed, exponent, memory)
+        return match(self.field_ut, mapped, poses[:, 2], self.uses_heading, self._unsurveyed, exponent, memory)
 
     def propose(self, count: int, rng: np.random.Generator) -> np.ndarray:
         poses = self.field_map.search_grid[0].draw(self._fits, count, rng)
@@ -64,12 +76,12 @@ class FieldMeasurement(Measurement):
         return poses
 
     def proposal_density(self, poses: np.ndarray) -> np.ndarray:
-        density = self.field_map.search_grid[0].density(self._fits, poses)
+        of_place = self.field_map.search_grid[0].density(self._fits, poses)
         if not self.uses_heading:
-            return density
+            return of_place
         heading, spread = self.field_map.facing(poses, self.field_ut)
         return (
-            density
+            of_place
             * math.sqrt(math.tau)
             / spread
             * np.exp(-((wrap(poses[:, 2] - heading) / spread) ** 2) / 2)

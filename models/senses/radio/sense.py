@@ -13,7 +13,6 @@ from models.senses.sense import FeatureRows, Features, Persistence, Sense, Sense
 from models.site.prior import Site
 
 STRANGER = -1  # in place of a quantity that the map lacks
-SHORTEST_WAIT_S = 0.5  # between windows, while readings keep coming
 LULL = 5  # fixes without a reading, which end a burst
 CHANGE_SIGMAS = 4.0
 SEARCH_PARTICLES = 100  # for each square of the distance over which errors persist
@@ -67,7 +66,7 @@ class RadioSense(Sense):
         """Readings that keep coming are gathered for a while. The end of a burst waits only for a lull."""
         self._lull = 0 if self._is_news else self._lull + 1
         self._is_news = False
-        if len(self._levels) == 1 or (self._newest_t - self._spoke_t < SHORTEST_WAIT_S and self._lull < LULL):
+        if len(self._levels) == 1 or (self._newest_t - self._spoke_t < self._settings.window_s / 2 and self._lull < LULL):
             return {}
         joined = Levels(*map(np.concatenate, zip(*self._levels, strict=True)))
         self._spoke_t = self._newest_t
