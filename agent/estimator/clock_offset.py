@@ -12,10 +12,11 @@ import numpy as np
 from firmware_bridge.readings import Magnetic
 from models.motion.path import HISTORY_S, Path
 
-MOST_S, STEP_S = 5.5, 0.1  # the offsets tried, either way
+MOST_S, STEP_S = 6.0, 0.1  # the offsets tried, either way
 SPAN_S = 1.0  # changes are compared over this time, and that often
 # An offset must explain this much turning, in rad², and this share of what is unexplained without it.
 MIN_EXPLAINED, MIN_SHARE = 0.5, 0.5
+MIN_EXPLAINED_BY_FIELD = 3.0  # whose direction also turns as the body passes steel
 LEAST_S = 0.25  # a smaller one is left to the filter
 
 
@@ -23,7 +24,7 @@ class ClockOffset:
     def __init__(self) -> None:
         self.seconds = 0.0  # by which odometry's stamps are behind; add it to them
         self._field: deque[tuple[float, float]] = deque(maxlen=1000)  # times, and the direction of the field
-        self._due = -math.inf
+        self._due = self._newest_t = -math.inf
 
     @property
     def problem(self) -> str | None:
@@ -40,25 +41,29 @@ class ClockOffset:
 
     def follow(self, now: float, wheels: Path, steps: Path) -> bool:
         """Returns whether `seconds` has changed, which leaves the wheels' path on another clock."""
-        if now < self._due or not wheels.is_fresh(now):
+        if now < self._due or not wheels.t or wheels.t[-1] == self._newest_t:
             return False
-        self._due = now + SPAN_S
+        self._due, self._newest_t, least = now + SPAN_S, wheels.t[-1], MIN_EXPLAINED
         if steps.is_fresh(now):
             t, heading = np.array(steps.t), np.array([pose[2] for pose in steps.poses])
         elif self._field and now - self._field[-1][0] < SPAN_S:
             t, direction = np.array(self._field).T
-            heading = -np.unwrap(direction)
+            heading, least = -np.unwrap(direction), MIN_EXPLAINED_BY_FIELD
         else:
             return False
-        further_s = _best_offset(np.array(wheels.t), np.array([pose[2] for pose in wheels.poses]), t, heading)
+        further_s = _best_offset(
+            np.array(wheels.t), np.array([pose[2] for pose in wheels.poses]), t, heading, least
+        )
         self.seconds += further_s
         return further_s != 0
 
 
-def _best_offset(wheels_t: np.ndarray, wheels: np.ndarray, t: np.ndarray, heading: np.ndarray) -> float:
+def _best_offset(
+    wheels_t: np.ndarray, wheels: np.ndarray, t: np.ndarray, heading: np.ndarray, least: float
+) -> float:
     """0, unless another is clearly better."""
     times = np.arange(max(wheels_t[0], t[0], t[-1] - HISTORY_S), min(wheels_t[-1], t[-1]), STEP_S)
-    span, most = round(SPAN_S / STEP_S), min(round(MOST_S / STEP_S), len(times) // 3)
+    span, most = round(SPAN_S / STEP_S), min(round(MOST_S / STEP_S), len(times) * 2 // 5)
     if most < span:
         return 0.0
     driven, sensed = (
@@ -76,5 +81,7 @@ def _best_offset(wheels_t: np.ndarray, wheels: np.ndarray, t: np.ndarray, headin
     share = unexplained / (of_wheels + of_sensor + 1e-9)
     best = int(share.argmin())
     explained = 2 * both[best] * shared[best] / span
-    is_better = explained >= MIN_EXPLAINED and share[best] < MIN_SHARE * min(share[most], MIN_SHARE)
+    is_better = (
+        0 < best < 2 * most and explained >= least and share[best] < MIN_SHARE * min(share[most], MIN_SHARE)
+    )
     return (best - most) * STEP_S if is_better and abs(best - most) * STEP_S >= LEAST_S else 0.0

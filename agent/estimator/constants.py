@@ -23,6 +23,7 @@ SURE_TO_STAND = 0.1  # the probability of being carried, below which readings ar
 FOLLOWS_S = 6.0  # readings that are rarer than this cannot follow a trip
 # Passers-by disturb one sense. That is likelier than being lifted, and lasts longer.
 DISTURBED_PER_S, CALMED_PER_S = 0.01, 0.05
+MOVED_IF_LASTING = 0.2  # the chance that a change at a stop was a move, if it never passes
 
 # Dead reckoning. Each bias is a standard deviation: of the scale, of the course in rad, of drift in rad/m.
 WHEEL_BIASES, STEP_BIASES = (0.02, 0.0, 0.005), (0.13, 0.1, 0.005)

@@ -83,7 +83,9 @@ class DeadReckoning:
     def _fused_turn(self, of_wheels: float, of_gyroscope: float, elapsed_s: float) -> float:
         """Wheels slip and a gyroscope drifts. It earns its share by agreeing, so a dead one gets none."""
         fresh, difference = min(elapsed_s / GYROSCOPE_MEMORY_S, 1.0), of_gyroscope - of_wheels
-        self._both += fresh * (of_wheels * of_gyroscope / elapsed_s**2 - self._both)
+        self._both += fresh * (
+            of_wheels / elapsed_s * (of_gyroscope / elapsed_s + self._bias_rad_s) - self._both
+        )
         self._apart += fresh * ((difference / elapsed_s) ** 2 - self._apart)
         self._bias_rad_s += fresh * min(max(difference / elapsed_s, -0.02), 0.02)  # a larger one is a slip
         agreement = max(self._both, 0.0) / (abs(self._both) + self._apart + 1e-9)

@@ -12,7 +12,14 @@ from msgspec import UNSET
 
 from agent.config import MAX_RADIUS_M
 from agent.estimator.belief import MOTION_COLUMNS, Belief
-from agent.estimator.constants import BELIEVED, LOST, MOST_SEARCHING, TRAVEL_PER_RAD_M
+from agent.estimator.constants import (
+    BELIEVED,
+    CALMED_PER_S,
+    LOST,
+    MOST_SEARCHING,
+    MOVED_IF_LASTING,
+    TRAVEL_PER_RAD_M,
+)
 from agent.estimator.dead_reckoning import DeadReckoning
 from agent.estimator.estimate import Estimate, estimate
 from agent.estimator.filter import ParticleFilter
@@ -47,6 +54,7 @@ class Stop:
     prior: Belief
     since_t: float
     moved: float = 0.0  # the probability that it has been moved meanwhile, after a sensor saw a change
+    changed_t: float = -math.inf
     refresh_t: float = -math.inf
     observations: dict[int, Observation] = field(default_factory=dict)
     with_news: set[Pool] = field(default_factory=set)
@@ -105,12 +113,13 @@ class Engine:
 
     def wake(self) -> None:
         """After a suspend: the body may be anywhere, and what the senses last said is old."""
-        self._revise_prior(lambda: self.filter.belief.carry_off(BELIEVED))
         self._integrity.lose()
         for pool in self.pools:
             pool.forget()
         if self._stop:
+            self._stop.prior, self._stop.moved = self.filter.belief, 0.0
             self._stop.observations.clear()
+        self._revise_prior(lambda: self.filter.belief.carry_off(BELIEVED))
 
     def take_over(self, previous: "Engine") -> None:
         """Go on from another bundle's engine, which can still run. The track is kept if the frame is."""
@@ -131,7 +140,8 @@ class Engine:
                     self.filter.columns.memory[pool.number],
                     previous.filter.columns.memory[old.number],
                 )
-                particles[:, ours] = theirs.particles[:, there]
+                if pool.sense.locates:  # a barometer's offset holds only for one bundle's floors
+                    particles[:, ours] = theirs.particles[:, there]
                 pool.take_over(old)
         kept = np.isfinite(particles[:, 0])  # a floor that this bundle lacks is unsurveyed
         unsurveyed = theirs.unsurveyed + float(theirs.weight @ ~kept)
@@ -225,14 +235,14 @@ class Engine:
                     pool.empty()
             if self._stop:
                 self._stop.moved, self._stop.refresh_t = max(self._stop.moved, moved / 2), now
+                self._stop.changed_t = now
         for pool in self.pools:
             pool.add_news()
         if not is_carried:
             return None
         if self._stop:  # it set off some time before a sensor could tell
-            unnoticed_s = min(
-                (max(c.elapsed_s, c.telling_m / card.motion.usual_speed) for c in changes), default=0
-            )
+            telling_m = min(pool.sense.telling_m for pool in self._lookouts)
+            unnoticed_s = max([telling_m / card.motion.usual_speed, *(look.elapsed_s for look in looks)])
             elapsed_s = max(elapsed_s, min(unnoticed_s, now - self._stop.since_t, LONGEST_UNNOTICED_S))
         return Carried(card.motion, elapsed_s, reckoning.gyroscope_turn(now - elapsed_s, now))
 
@@ -265,13 +275,18 @@ class Engine:
                 stop.observations[pool.number] = observation
         stop.with_news.clear()
         stop.refresh_t = now + min(REFRESH_SHARE * (now - stop.since_t), LONGEST_REFRESH_S)
+        self._weigh_stop(now, stop)
+
+    def _weigh_stop(self, now: float, stop: Stop) -> None:
         # The same draws each time, so that only new readings move the estimate.
         moving_rng, self.filter.rng = self.filter.rng, np.random.default_rng(0)
         self.filter.belief = stop.prior.copy()
         if stop.moved:
             for _ in self.bundle.site.atlas.floors[1:4]:  # a lift passes several floors
                 self.filter.pass_floors(0.5)
-            self.filter.belief.carry_off(0.0 if self._is_in_lift(now) else stop.moved)
+            # A disturbance passes, so a change that lasts is ever likelier to have been a move.
+            lasted = -math.expm1(-CALMED_PER_S * (now - stop.changed_t)) * MOVED_IF_LASTING
+            self.filter.belief.carry_off(0.0 if self._is_in_lift(now) else max(stop.moved, lasted))
         self._update(now, [self.pools[n].as_new(o) for n, o in stop.observations.items()], None)
         self.filter.rng = moving_rng
 
@@ -311,11 +326,14 @@ class Engine:
     def _revise_prior(self, revise: Callable[[], None]) -> None:
         """Apply a change to the belief once, so at a stop to the belief before it."""
         if self._stop:
-            self.filter.belief, self._stop.refresh_t = self._stop.prior, -math.inf
+            self.filter.belief = self._stop.prior
         revise()
-        self.estimate = estimate(self.filter.belief, self.bundle.site)
         for pool in self.pools:
             pool.renew()
+        if self._stop:
+            self._weigh_stop(self._last_t, self._stop)
+        else:
+            self.estimate = estimate(self.filter.belief, self.bundle.site)
 
     def _focus(self) -> Focus | None:
         if self._track and self.estimate and self._integrity.is_concentrated:

@@ -87,7 +87,8 @@ class ParticleFilter:
             if passage.is_lift:
                 offset = (particles[rows, :2] - passage.start) @ (1, 1j) * np.exp(1j * passage.turn_rad)
             else:
-                offset = rng.standard_normal((len(rows), 2)) @ (1, 1j)
+                scatter = rng.standard_normal((len(rows), 2))
+                offset = scatter @ (1, 1j) * ~self._site.walls.hold(scatter + passage.end)
             particles[rows, :2] = np.column_stack([offset.real, offset.imag]) + passage.end
             particles[rows, HEADING] += passage.turn_rad
 
@@ -96,6 +97,8 @@ class ParticleFilter:
         poses = poses[~self._site.walls.hold(poses)]
         if heading is not None:  # it may have been turned since
             poses[np.arange(len(poses)) % 4 > 0, HEADING] = heading
+        if len(self.belief) > MOST_SEARCHING:
+            self.belief.resample(np.ones(len(self.belief), bool), MOST_SEARCHING // 2, 0, self.rng)
         if len(poses):
             self.belief.scale(1 - HINTED)
             self.belief.add(self._newborn(poses), np.full(len(poses), HINTED / len(poses)))
@@ -187,17 +190,20 @@ class ParticleFilter:
         return particles
 
     def resample(self, estimate: Estimate) -> None:
-        count = self._needed(math.pi * estimate.radius95**2)
+        # Each further hypothesis, such as the same place on another floor, needs particles of its own.
+        count = self._needed(math.pi * estimate.radius95**2, 1 / max(estimate.floor_probability, 0.1) ** 2)
         rivals = int(count * min(max(1 - estimate.hypotheses[0].probability, RIVAL_SHARE), 1 - RIVAL_SHARE))
         self.belief.resample(estimate.in_strongest, count - rivals, rivals, self.rng)
 
-    def _needed(self, area_in_doubt: float) -> int:
+    def _needed(self, area_in_doubt: float, floors: float = 1.0) -> int:
         """A second sensor narrows the search that one would need alone."""
         senses = [sense for sense in self.speaking if sense.locates] or self._senses
         help_ = 0.25 if len({sense.sensors for sense in senses}) > 1 else 1.0
         density = help_ * max(sense.search_density for sense in senses)
         most = min(max(density * self._site.area, FEWEST_SEARCHING), help_ * MOST_SEARCHING)
-        return int(min(max(sense.tracking_particles for sense in senses) + density * area_in_doubt, most))
+        return int(
+            min(floors * (max(sense.tracking_particles for sense in senses) + density * area_in_doubt), most)
+        )
 
     def _newcomers_needed(self, tracked: float) -> int:
         share = self.belief.anywhere / (self.belief.anywhere + tracked + 1e-300)

@@ -40,7 +40,10 @@ def replay(engine: Engine, readings: Iterable[Reading]) -> Iterator[Fix]:
             first = math.ceil(reading.t[0] / engine.period_s - 1e-6)
             tick = first if tick is None else min(tick, first)
         engine.hear(reading)
-        yield from fixes_before(reading.t[-1] - MAX_CHUNK_SPAN_S)
+        # Odometry whose stamps are ahead lies later in a recording than it arrived.
+        yield from fixes_before(
+            reading.t[-1] - MAX_CHUNK_SPAN_S + min(engine.dead_reckoning.clock.seconds, 0)
+        )
         last_t = max(last_t, reading.t[-1])
     yield from fixes_before(last_t + engine.period_s)
 

@@ -11,11 +11,12 @@ from models.recording import Recording
 from models.site.floors import Passage
 from models.site.poses import wrap
 from models.site.prior import Straying, thinned
-from models.training.motion import dead_reckoning, pose_along, usual_speed
+from models.training.motion import dead_reckoning, is_walked, pose_along, usual_speed
 
 LEAST_STRAYING_M, MOST_STRAYING_M = 0.5, 4.0
 STRAYING_S = 1.0  # a body strays at least as far as it travels in this time
-REACH = 3.0  # times the usual straying
+MOST_DRIVEN_STRAYING_M = 0.8  # robots keep to their lanes
+REACH, MOST_REACH_M = 3.0, 9.0  # times the usual straying
 LONGEST_PASSAGE_S, SAME_PASSAGE_M = 180.0, 2.0
 LIFT_TRAVEL_M = 2.0  # on foot, less than this between two floors
 LEAST_TURN_RAD = 0.5  # between floors' frames; on stairs, a gyroscope errs by nearly as much
@@ -33,10 +34,13 @@ def fit_straying(recordings: list[Recording]) -> Straying:
     )
     is_other = np.append(owner, -1)[nearest] != owner[:, None]
     apart_m = np.where(is_other, distances, np.inf).min(axis=1)
-    is_moving = any(take.truth for take in recordings)
-    usual_m = float(np.quantile(np.minimum(apart_m, MOST_STRAYING_M), 0.75))
-    usual_m = max(usual_m, STRAYING_S * usual_speed(recordings) * is_moving, LEAST_STRAYING_M)
-    return Straying(round(usual_m, 2), round(max(REACH * usual_m, 2.0) if usual_m < 3 else 9.0, 2))
+    least_m, most_m = LEAST_STRAYING_M, MOST_STRAYING_M
+    if any(take.truth for take in recordings):
+        least_m = max(least_m, STRAYING_S * usual_speed(recordings))
+        most_m = MOST_STRAYING_M if is_walked(recordings) else MOST_DRIVEN_STRAYING_M
+    known = apart_m[np.isfinite(apart_m)]
+    usual_m = max(min(float(np.quantile(known, 0.75)) if len(known) else 0.0, most_m), least_m)
+    return Straying(round(usual_m, 2), round(max(min(REACH * usual_m, MOST_REACH_M), usual_m, 2.0), 2))
 
 
 def find_passages(recordings: list[Recording], motion: MotionModel) -> list[Passage]:

@@ -33,6 +33,7 @@ def match(
     unsurveyed: float,
     exponent: float,
     memory: np.ndarray,
+    dis: float,
 ) -> np.ndarray:
     """Each particle's log likelihood, against the reading's density somewhere unsurveyed. It updates `memory`."""
     if memory.shape != (len(mapped), len(FIRST_MEMORY)) or len(heading) != len(mapped):
@@ -63,7 +64,7 @@ def match(
         chance += min(exponent, 1.0) * (DISTURBANCE_BEGINS * (1 - chance) - DISTURBANCE_ENDS * chance)
         own = (1 - chance) * (1 - has_offset) * (own / unsurveyed) ** exponent
         other = (1 - chance) * has_offset * (other / unsurveyed) ** exponent
-        disturbed = chance * (disturbed / unsurveyed) ** exponent
+        disturbed = chance * (dis * disturbed / unsurveyed) ** exponent
         total = own + other + disturbed + 1e-300
         log_likelihood[i] = math.log(total) / exponent
         m[HAS_OFFSET], m[IS_DISTURBED] = (other + has_offset * disturbed) / total, disturbed / total

@@ -27,8 +27,10 @@ from models.site.prior import Site
 # Readings this close together are averaged. A turn soon smears a vector, which bounds the time too.
 WINDOW_SHARE, WINDOW_WITH_HEADINGS_S, LONGEST_WINDOW_S = 0.16, 0.1, 0.5
 MIN_CHANGE_UT, CHANGE_SIGMAS = 1.0, 4.5
-CHANGE_MEMORY = 3.0  # independent readings, over which the field's changeability is averaged
+TREND = 0.7
+CHANGE_MEMORY = 1.0  # independent readings, over which the field's changeability is averaged
 USUAL_FIT = 0.1  # the density of a usual reading, against that of a perfect one
+CAP, POW, DIS = 1.2, 1.0, 0.3
 NOVEL_EXCESS_UT = 15.0  # no sensor's offset takes a reading this far outside the map's range
 SEARCH_PARTICLES = 75  # for each square of the distance over which errors persist
 
@@ -47,7 +49,15 @@ class FieldMeasurement(Measurement):
 
     @property
     def most_odds(self) -> float:
-        return math.inf
+        """In a flat field any track fits, and none earns anything."""
+        if self.change_ut2 is None:
+            return math.inf
+        excess = np.maximum(self.change_ut2 / self.field_map.usual_spread_ut**2, 1.0)
+        return (
+            CAP
+            * float(excess[0] * math.sqrt(excess[1]) if self.uses_heading else math.sqrt(excess.prod()))
+            ** POW
+        )
 
     @cached_property
     def _fits(self) -> np.ndarray:
@@ -67,7 +77,9 @@ class FieldMeasurement(Measurement):
 
     def log_likelihood(self, poses: np.ndarray, memory: np.ndarray, exponent: float) -> np.ndarray:
         mapped = self.field_map.at(poses)
-        return match(self.field_ut, mapped, poses[:, 2], self.uses_heading, self._unsurveyed, exponent, memory)
+        return match(
+            self.field_ut, mapped, poses[:, 2], self.uses_heading, self._unsurveyed, exponent, memory, DIS
+        )
 
     def propose(self, count: int, rng: np.random.Generator) -> np.ndarray:
         poses = self.field_map.search_grid[0].draw(self._fits, count, rng)
@@ -111,7 +123,7 @@ class MagneticSense(Sense):
         self._heard: FeatureRows = {}
         self._name: str | None = None
         self._mount = AT_ORIGIN
-        self._earlier_ut: np.ndarray | None = None  # the strengths about one independent reading ago
+        self._earlier_ut: np.ndarray | None = None  # the strengths about one and two independent readings ago
         self._change_sum = self._change_count = 0.0
 
     def hear(self, reading: Reading) -> None:
@@ -140,9 +152,11 @@ class MagneticSense(Sense):
         return FieldMeasurement(field_ut, self._map, change_ut2, uses_heading, self._mount)
 
     def _follow_changes(self, strengths_ut: np.ndarray, advance: float) -> None:
+        """How far the strengths are from where their own trend would put them."""
         if self._earlier_ut is None:
-            self._earlier_ut = strengths_ut
-        change, fading = strengths_ut - self._earlier_ut, math.exp(-advance / CHANGE_MEMORY)
-        self._change_sum = fading * self._change_sum + advance * float(change @ change) / 2
+            self._earlier_ut = np.array([strengths_ut, strengths_ut])
+        last, before = self._earlier_ut
+        surprise, fading = strengths_ut - last - TREND * (last - before), math.exp(-advance / CHANGE_MEMORY)
+        self._change_sum = fading * self._change_sum + advance * float(surprise @ surprise) / 2
         self._change_count = fading * self._change_count + advance
-        self._earlier_ut = self._earlier_ut + advance * change
+        self._earlier_ut = self._earlier_ut + advance * np.array([strengths_ut - last, last - before])

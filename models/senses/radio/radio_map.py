@@ -28,8 +28,8 @@ LEAST_CHANCE, MOST_CHANCE = 0.02, 0.95  # no quantity is ever impossible, or cer
 GAIN_DB = 5.0  # how much one receiver's gain differs from another's
 SHADOW_DB = 1.5  # and a body's shadow, from window to window
 PRIOR_MISFIT = 2.0  # in standard deviations squared; it stands in where little is heard
-OUTLIER_DB = 20.0  # a transmitter that was moved counts no more than this
-NOVEL_STRANGERS = 4.0  # transmitters that do not belong here for each that does, at a novelty of 1
+OUTLIER_SIGMAS = 2.5  # beyond any gain; a transmitter that was moved counts no more than this
+NOVEL_STRANGERS = 3.0  # transmitters that do not belong here for each that does, at a novelty of 1
 
 # Sums over the quantities heard. The last three count each by its chance over its variance.
 HEARD, MISSED, SHAPE, EXPECTED, WEIGHT, SQUARES, GAIN_WEIGHT, EXCESS = range(8)
@@ -113,6 +113,27 @@ class RadioMap:
         """(nodes + 1, 8)"""
         return _sums(*self._entries, self._silence, self.spread_db, self.is_strength, *heard[:3])
 
+    def fit_at(self, node: int, heard: Heard) -> tuple[float, float]:
+        """How well a window fits one node, whatever a few transmitters say.
+
+        Returns the levels' misfit, less what chance adds to a few; and the strangers for each that belongs.
+        """
+        chance, level_db = _at_node(*self._entries, heard.quantities, node)
+        is_strength, weight = self.is_strength[heard.quantities], chance * heard.share
+        excess = heard.level_db - level_db
+        likely = excess[is_strength & (chance > 0.5)]
+        gain = (
+            np.clip(np.median(likely), -2 * GAIN_DB, 2 * GAIN_DB) * len(likely) / (len(likely) + 2)
+            if len(likely)
+            else 0
+        )
+        squared = np.minimum(((excess - gain * is_strength) / self.spread_db[heard.quantities]) ** 2, 9.0)
+        misfit = float(weight @ squared + (gain / GAIN_DB) ** 2) / (weight.sum() + 1e-9)
+        count = float(heard.share @ is_strength)
+        belonging = float(heard.share @ (is_strength * np.minimum(chance / 0.2, 1)))
+        strangers = (count + heard.strangers - belonging) / (belonging + 0.1)
+        return float(misfit / (1 + math.sqrt(8 / (weight.sum() + 1)))), strangers
+
 
 @dataclass
 class RadioMeasurement(Measurement):
@@ -129,7 +150,7 @@ class RadioMeasurement(Measurement):
         score = terms(self._sums[:-1], FIRST_MEMORY[None]) @ self._weights
         best = int(score.argmax())
         self._at_nodes = np.exp(score - score[best])
-        misfit, strangers = fit_at(self._sums[best], self._count, self.heard.strangers)
+        misfit, strangers = self.radio_map.fit_at(best, self.heard)
         self.novelty = max(misfit / self.settings.novel_misfit, strangers / NOVEL_STRANGERS)
         self._log_scale = math.log(familiarity(self.novelty) / (self.prior @ self._at_nodes)) - score[best]
 
@@ -148,14 +169,6 @@ class RadioMeasurement(Measurement):
 
     def proposal_density(self, poses: np.ndarray) -> np.ndarray:
         return self.radio_map.grid.density(self._proposed, poses)
-
-
-def fit_at(sums: np.ndarray, count: float, strangers: float) -> tuple[float, float]:
-    """At a node: the misfit, less what chance adds to a few; and the strangers for each that belongs."""
-    misfit = _level_misfit(sums, 0.0, GAIN_DB**2) / (1 + math.sqrt(8 / (count + 1)))
-    # HEARD runs from 0, if all that was heard is certain here, to where none of it was expected.
-    belonging = max(count - sums[HEARD].item() * math.sqrt(max(count, 1)) / math.log(LEAST_CHANCE), 0.0)
-    return misfit, (count + strangers - belonging) / (belonging + 0.1)
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
@@ -178,10 +191,11 @@ def _sums(
     for n, q in enumerate(quantities):
         counted, precision = share[n] * is_strength[q], share[n] / spread_db[q] ** 2
         strength = counted * level_db[n] ** 2
+        most = OUTLIER_SIGMAS * spread_db[q] + GAIN_DB
         count, length = count + counted, length + strength**2
         for entry in range(starts[q], starts[q + 1]):
             row, chance, level = sums[nodes[entry]], chance_of[chances[entry]], STEP_DB * levels[entry]
-            excess, weight = min(max(level_db[n] - level, -OUTLIER_DB), OUTLIER_DB), chance * precision
+            excess, weight = min(max(level_db[n] - level, -most), most), chance * precision
             row[HEARD] += counted * log_heard[chances[entry]]
             row[MISSED] -= counted * log_missed[chances[entry]]
             row[SHAPE] += strength * chance * level * level
@@ -197,6 +211,23 @@ def _sums(
         row[SHAPE] /= math.sqrt(length * silence[node, 1]) + 1e-9
         row[EXPECTED] = silence[node, 2]
     return sums
+
+
+@numba.njit(cache=True)
+def _at_node(
+    starts: np.ndarray,
+    nodes: np.ndarray,
+    chances: np.ndarray,
+    levels: np.ndarray,
+    quantities: np.ndarray,
+    node: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    chance, level_db = np.zeros(len(quantities)), np.zeros(len(quantities))
+    for n, q in enumerate(quantities):
+        entry = starts[q] + np.searchsorted(nodes[starts[q] : starts[q + 1]], node)
+        if entry < starts[q + 1] and nodes[entry] == node:
+            chance[n], level_db[n] = chances[entry] / CHANCE_STEPS, STEP_DB * levels[entry]
+    return chance, level_db
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy", inline="always")

@@ -66,7 +66,9 @@ class RadioSense(Sense):
         """Readings that keep coming are gathered for a while. The end of a burst waits only for a lull."""
         self._lull = 0 if self._is_news else self._lull + 1
         self._is_news = False
-        if len(self._levels) == 1 or (self._newest_t - self._spoke_t < self._settings.window_s / 2 and self._lull < LULL):
+        if len(self._levels) == 1 or (
+            self._newest_t - self._spoke_t < self._settings.window_s / 2 and self._lull < LULL
+        ):
             return {}
         joined = Levels(*map(np.concatenate, zip(*self._levels, strict=True)))
         self._spoke_t = self._newest_t

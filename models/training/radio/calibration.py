@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from scipy.special import softmax
 
-from models.senses.radio.radio_map import FIRST_MEMORY, RadioMap, Weights, fit_at, terms
+from models.senses.radio.radio_map import FIRST_MEMORY, RadioMap, Weights, terms
 from models.site.grid import Grid
 from models.site.prior import Straying
 from models.training.radio.kriging import krige
@@ -16,9 +16,10 @@ from models.training.radio.windows import Windows
 
 ENOUGH_TRIALS, MIN_TRIALS = 500, 15
 CANDIDATES = 400  # the nodes that are kept for each trial
-USUAL_SPREAD_DB, LEAST_SPREAD_DB = 4.5, 3.0  # the second is what another day adds
+USUAL_SPREAD_DB, LEAST_SPREAD_DB = 3.8, 3.0  # the second is what another day adds
 TRUST_IN_USUAL = 10  # a spread or a weight starts from the usual one, as if this many windows had shown it
 USUAL_PERSISTENCE_M = 1.5
+LEAST_NOVEL_MISFIT = 0.7
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Calibration:
     spread_db: np.ndarray
     weights: Weights = Weights()  # noqa: RUF009 - a tuple
     persistence_m: float = USUAL_PERSISTENCE_M
-    novel_misfit: float = 1.0
+    novel_misfit: float = LEAST_NOVEL_MISFIT
 
 
 def calibrate(
@@ -60,14 +61,14 @@ def calibrate(
             score = found @ (*Weights(), 1)
             best = int(score.argmax())
             errors_m.append(np.linalg.norm(grid.positions[best] - held.positions[row]))
-            misfits.append(fit_at(sums[best], float(is_strength[heard.quantities].sum()), 0.0)[0])
+            misfits.append(radio_map.fit_at(best, heard)[0])
             candidates.append(_candidates(found, score, true_node))
     return Calibration(
         spread_db,
         _likeliest_weights(np.array(candidates)),
         # Where the map misleads, it does so over a stretch about half as long as its error.
         persistence_m=float(np.clip(np.median(errors_m) * 0.7, 0.2, 6.0)),
-        novel_misfit=max(1.2 * float(np.quantile(misfits, 0.97)), 1.0),
+        novel_misfit=max(1.2 * float(np.quantile(misfits, 0.97)), LEAST_NOVEL_MISFIT),
     )
 
 
