@@ -3,7 +3,7 @@
 # Where the body is. Rates are chances for each second, so that nothing depends on the rate of fixes.
 UNSURVEYED = 0.2  # the chance of being somewhere unsurveyed, at the start or after being carried off
 CARRIED_OFF_PER_S = 1e-3  # while moving: lifted, towed, or simply lost
-LEAVES_PER_S, RETURNS_PER_S = 2e-3, 2e-2  # to and from somewhere unsurveyed
+LEAVES_PER_S, RETURNS_PER_S = 2e-3, 5e-3  # to and from somewhere unsurveyed
 PASSES_PER_S = 0.1  # through stairs or a lift, while at its entrance
 HINTED = 0.5  # the chance that a hint is right, against all that was believed before
 THROUGH_WALL = 0.01  # not zero: plans age, and a body that did get through must be found again

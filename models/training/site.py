@@ -12,6 +12,7 @@ from models.site.floors import Passage
 from models.site.poses import wrap
 from models.site.prior import Straying, thinned
 from models.training.motion import dead_reckoning, is_walked, pose_along, usual_speed
+from models.training.splits import grid_spacing_m
 
 LEAST_STRAYING_M, MOST_STRAYING_M = 0.5, 4.0
 STRAYING_S = 1.0  # a body strays at least as far as it travels in this time
@@ -38,6 +39,8 @@ def fit_straying(recordings: list[Recording]) -> Straying:
     if any(take.truth for take in recordings):
         least_m = max(least_m, STRAYING_S * usual_speed(recordings))
         most_m = MOST_STRAYING_M if is_walked(recordings) else MOST_DRIVEN_STRAYING_M
+    else:
+        least_m = min(max(least_m, grid_spacing_m(recordings)), most_m)
     known = apart_m[np.isfinite(apart_m)]
     usual_m = max(min(float(np.quantile(known, 0.75)) if len(known) else 0.0, most_m), least_m)
     return Straying(round(usual_m, 2), round(max(min(REACH * usual_m, MOST_REACH_M), usual_m, 2.0), 2))

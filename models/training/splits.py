@@ -85,7 +85,14 @@ def split(recordings: list[Recording], most_folds: int) -> Split:
         blocks = [(block, n) for block, n in blocks if block.readings and block.is_labelled]
         folds = np.unique(np.array([n for _, n in blocks], int), return_inverse=True)[1]
         return Split("block", [block for block, _ in blocks], folds, covers_m)
-    by_take = Split("take", recordings, _spread(recordings, min(most_folds, len(recordings))), covers_m)
+    middles, group = (
+        np.array([take.positions.mean(axis=0) for take in recordings]),
+        np.arange(len(recordings)),
+    )
+    if all(take.point for take in recordings) and grid_spacing_m(recordings):
+        # A body will stand between a grid's points, so all the takes of one point are held out together.
+        middles, group = np.unique(middles, axis=0, return_inverse=True)
+    by_take = Split("take", recordings, _spread(middles, min(most_folds, len(middles)))[group], covers_m)
     visits = list(dict.fromkeys(take.visit for take in recordings))
     if len(visits) == 1:
         return by_take
@@ -100,10 +107,15 @@ def _covers_m(recordings: list[Recording]) -> float:
     """A route covers as far as later routes run beside it, and a grid of points what lies between them."""
     if any(take.truth for take in recordings):
         return 4.0 if is_walked(recordings) else float(np.clip(2 * usual_speed(recordings), 0.25, 1.0))
+    return 1.5 * grid_spacing_m(recordings) or SAME_POINT_M
+
+
+def grid_spacing_m(recordings: list[Recording]) -> float:
+    """Of a survey of standing points. 0 if they are so few that a body is meant to be at one of them."""
     points = thinned(np.concatenate([take.positions for take in recordings]), SAME_POINT_M)
     if len(points) < MIN_GRID_POINTS or not recordings[0].has_coordinates:
-        return SAME_POINT_M
-    return 1.5 * float(np.quantile(KDTree(points).query(points, [3])[0], 0.75))
+        return 0.0
+    return float(np.quantile(KDTree(points).query(points, [3])[0], 0.75))
 
 
 def _blocks(take: Recording, count: int) -> list[Recording]:
@@ -112,10 +124,9 @@ def _blocks(take: Recording, count: int) -> list[Recording]:
     return [take.between(start + gap, end - gap) for start, end in pairwise(edges)]
 
 
-def _spread(recordings: list[Recording], count: int) -> np.ndarray:
+def _spread(middles: np.ndarray, count: int) -> np.ndarray:
     """Deal takes out so that repeats of a point or route land in different folds."""
-    middles = np.array([take.positions.mean(axis=0) for take in recordings])
-    folds = np.full(len(recordings), -1)
+    folds = np.full(len(middles), -1)
     for index, middle in enumerate(middles):
         nearness = 1 / (0.01 + np.linalg.norm(middles - middle, axis=1))
         folds[index] = np.argmin([nearness[folds == fold].sum() for fold in range(count)])

@@ -42,7 +42,7 @@ class RegressionSense(Sense):
     reads = (Csi,)
     persistence = Persistence(distance_m=0.0, time_s=4.0)  # its error follows walls and furniture
     telling_m = 1.0
-    tracking_particles = 300
+    tracking_particles, search_density = 300, 5.0
 
     def __init__(self, model: SenseModel, site: Site) -> None:
         self._settings, self._site = msgspec.convert(model.settings, RegressionSettings), site

@@ -74,7 +74,7 @@ class CellSense(Sense):
         self.period_s = 1 / max(link.rate_hz for link in links)
         self.persistence = Persistence(VAGUE_WIDTH_M if self._is_vague else settings.cell_width_m)
         if not self._is_vague:
-            self.failure = OFF_ROUTE
+            self.failure, self.search_density = OFF_ROUTE, 5.0  # its proposals need few particles
 
     def hear(self, reading: Reading) -> None:
         assert isinstance(reading, Csi)

@@ -18,6 +18,9 @@ DRIFT_UT = 0.1  # of the offset
 SWITCH = 0.002  # the chance that an offset comes or goes
 DISTURBANCE_BEGINS, DISTURBANCE_ENDS = 0.02, 0.15
 DISTURBANCE_STEP_UT = 2.0  # by which a disturbed misfit changes
+DISTURBED_FIT = (
+    0.22  # a disturbance must explain no more than "somewhere unsurveyed", or any track would last
+)
 
 # A particle's memory. The offset and the earlier misfit each take three columns: x, y and z in the body frame.
 OFFSET, LEVEL_DOUBT, VERTICAL_DOUBT, HAS_OFFSET, IS_DISTURBED, EARLIER_MISFIT = 0, 3, 4, 5, 6, 7
@@ -33,7 +36,6 @@ def match(
     unsurveyed: float,
     exponent: float,
     memory: np.ndarray,
-    dis: float,
 ) -> np.ndarray:
     """Each particle's log likelihood, against the reading's density somewhere unsurveyed. It updates `memory`."""
     if memory.shape != (len(mapped), len(FIRST_MEMORY)) or len(heading) != len(mapped):
@@ -64,7 +66,7 @@ def match(
         chance += min(exponent, 1.0) * (DISTURBANCE_BEGINS * (1 - chance) - DISTURBANCE_ENDS * chance)
         own = (1 - chance) * (1 - has_offset) * (own / unsurveyed) ** exponent
         other = (1 - chance) * has_offset * (other / unsurveyed) ** exponent
-        disturbed = chance * (dis * disturbed / unsurveyed) ** exponent
+        disturbed = chance * (DISTURBED_FIT * disturbed / unsurveyed) ** exponent
         total = own + other + disturbed + 1e-300
         log_likelihood[i] = math.log(total) / exponent
         m[HAS_OFFSET], m[IS_DISTURBED] = (other + has_offset * disturbed) / total, disturbed / total

@@ -8,7 +8,7 @@ import numpy as np
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import AT_ORIGIN, Magnetic, Mount, Reading
-from models.senses.magnetic.field_map import FieldMap
+from models.senses.magnetic.field_map import LEVEL_SPREAD, FieldMap
 from models.senses.magnetic.fingerprints import strengths
 from models.senses.magnetic.matching import FIRST_MEMORY, density, match
 from models.senses.sense import (
@@ -27,10 +27,10 @@ from models.site.prior import Site
 # Readings this close together are averaged. A turn soon smears a vector, which bounds the time too.
 WINDOW_SHARE, WINDOW_WITH_HEADINGS_S, LONGEST_WINDOW_S = 0.16, 0.1, 0.5
 MIN_CHANGE_UT, CHANGE_SIGMAS = 1.0, 4.5
-TREND = 0.7
+TREND = 0.7  # the share of its last change that the field goes on with
 CHANGE_MEMORY = 1.0  # independent readings, over which the field's changeability is averaged
-USUAL_FIT = 0.1  # the density of a usual reading, against that of a perfect one
-CAP, POW, DIS = 1.2, 1.0, 0.3
+USUAL_FIT = 0.07  # the density of a usual reading, against that of a perfect one
+FLAT_ODDS = 2.0  # the most that a track earns from a reading where the field hardly changes
 NOVEL_EXCESS_UT = 15.0  # no sensor's offset takes a reading this far outside the map's range
 SEARCH_PARTICLES = 75  # for each square of the distance over which errors persist
 
@@ -40,6 +40,7 @@ class FieldMeasurement(Measurement):
     field_ut: np.ndarray
     field_map: FieldMap
     change_ut2: float | None  # half the mean square of its recent changes; None for the first reading
+    spread_ut: np.ndarray  # the map's, level and vertical, about where the body is
     uses_heading: bool = False
     mount: Mount = AT_ORIGIN
 
@@ -49,15 +50,11 @@ class FieldMeasurement(Measurement):
 
     @property
     def most_odds(self) -> float:
-        """In a flat field any track fits, and none earns anything."""
+        """In a flat field any track fits, and none earns much."""
         if self.change_ut2 is None:
             return math.inf
-        excess = np.maximum(self.change_ut2 / self.field_map.usual_spread_ut**2, 1.0)
-        return (
-            CAP
-            * float(excess[0] * math.sqrt(excess[1]) if self.uses_heading else math.sqrt(excess.prod()))
-            ** POW
-        )
+        level, vertical = np.maximum(self.change_ut2 / self.spread_ut**2, 1.0).tolist()
+        return FLAT_ODDS * math.sqrt(level * vertical * (level if self.uses_heading else 1))
 
     @cached_property
     def _fits(self) -> np.ndarray:
@@ -72,13 +69,13 @@ class FieldMeasurement(Measurement):
         """
         if self.change_ut2 is None:
             return float(self._fits.mean())
-        level, vertical = np.maximum(self.field_map.usual_spread_ut**2, self.change_ut2).tolist()
+        level, vertical = np.maximum(self.spread_ut**2, self.change_ut2).tolist()
         return USUAL_FIT * density(0.0, 0.0, level, vertical, self.uses_heading)
 
     def log_likelihood(self, poses: np.ndarray, memory: np.ndarray, exponent: float) -> np.ndarray:
         mapped = self.field_map.at(poses)
         return match(
-            self.field_ut, mapped, poses[:, 2], self.uses_heading, self._unsurveyed, exponent, memory, DIS
+            self.field_ut, mapped, poses[:, 2], self.uses_heading, self._unsurveyed, exponent, memory
         )
 
     def propose(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -149,7 +146,10 @@ class MagneticSense(Sense):
             self._follow_changes(strengths(field_ut[None])[0], window.advance)
         change_ut2 = self._change_sum / self._change_count if self._change_count else None
         uses_heading = self._settings.has_headings and window.knows_turns
-        return FieldMeasurement(field_ut, self._map, change_ut2, uses_heading, self._mount)
+        spread_ut = self._map.usual_spread_ut
+        if window.focus:  # a track is not to blame for the map's ignorance
+            spread_ut = self._map.at(np.array([window.focus]))[0, LEVEL_SPREAD:]
+        return FieldMeasurement(field_ut, self._map, change_ut2, spread_ut, uses_heading, self._mount)
 
     def _follow_changes(self, strengths_ut: np.ndarray, advance: float) -> None:
         """How far the strengths are from where their own trend would put them."""
