@@ -16,8 +16,9 @@ MOST_S, STEP_S = 6.0, 0.1  # the offsets tried, either way
 SPAN_S = 1.0  # changes are compared over this time, and that often
 # An offset must explain this much turning, in rad², and this share of what is unexplained without it.
 MIN_EXPLAINED, MIN_SHARE = 0.5, 0.5
-MIN_EXPLAINED_BY_FIELD = 3.0  # whose direction also turns as the body passes steel
 LEAST_S = 0.25  # a smaller one is left to the filter
+# The field's direction also turns as the body passes steel, so it must show more.
+MIN_EXPLAINED_BY_FIELD, LEAST_BY_FIELD_S = 3.0, 0.65
 
 
 class ClockOffset:
@@ -54,8 +55,10 @@ class ClockOffset:
         further_s = _best_offset(
             np.array(wheels.t), np.array([pose[2] for pose in wheels.poses]), t, heading, least
         )
+        if abs(further_s) < (LEAST_S if steps.is_fresh(now) else LEAST_BY_FIELD_S):
+            return False
         self.seconds += further_s
-        return further_s != 0
+        return True
 
 
 def _best_offset(
@@ -84,4 +87,4 @@ def _best_offset(
     is_better = (
         0 < best < 2 * most and explained >= least and share[best] < MIN_SHARE * min(share[most], MIN_SHARE)
     )
-    return (best - most) * STEP_S if is_better and abs(best - most) * STEP_S >= LEAST_S else 0.0
+    return (best - most) * STEP_S if is_better else 0.0

@@ -36,10 +36,7 @@ class DriftMeter:
         if self._stood_s > LONGEST_STOP_S:
             return
         fading = math.exp(-period_s / MEMORY_S)
-        novelties: dict[str, float] = {}  # a sensor with several senses is as familiar as its best
-        for pool in pools:
-            if pool.sense.locates and not pool.is_silent(now):
-                novelties[pool.name] = min(pool.novelty, novelties.get(pool.name, math.inf))
+        novelties = {p.name: p.sensor_novelty(now) for p in pools if p.sense.locates and not p.is_silent(now)}
         for name, novelty in novelties.items():
             heard_s, total = self._sums.get(name, (0.0, 0.0))
             self._sums[name] = (fading * heard_s + period_s, fading * total + period_s * math.log(novelty))

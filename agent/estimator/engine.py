@@ -70,6 +70,8 @@ class Engine:
         self.bundle, self.period_s, self._track = bundle, 1 / rate_hz, track
         self._models = [model for model in bundle.senses if model.weight]
         self.pools = [Pool(n, start_sense(model, site), model.weight) for n, model in enumerate(self._models)]
+        for pool in self.pools:
+            pool.siblings = [other for other in self.pools if other.name == pool.name]
         # The senses of one sensor see the same passer-by, so only the keenest looks for changes.
         by_keenness = sorted(self.pools, key=lambda pool: -pool.sense.telling_m)
         self._lookouts = list({pool.name: pool for pool in by_keenness}.values())
@@ -181,11 +183,11 @@ class Engine:
             status: SenseStatus = "used"
             if pool.is_silent(now):
                 status = "silent"
-            elif pool.novelty > ALIEN:
+            elif pool.sensor_novelty(now) > ALIEN:
                 status = "alien"
             elif pool.sense.locates and own < 0.5 < max(working):
                 status = "set aside"
-            elif pool.novelty > UNFAMILIAR or (pool.sense.locates and own < 0.5):
+            elif pool.sensor_novelty(now) > UNFAMILIAR or (pool.sense.locates and own < 0.5):
                 status = "unfamiliar"
             found[pool.name] = min(status, found.get(pool.name, status), key=get_args(SenseStatus).index)
         return found
@@ -358,7 +360,8 @@ class Engine:
         statuses = self.statuses(now)
         used = [pool for pool in self.pools if statuses[pool.name] in ("used", "unfamiliar")]
         fix = partial(fix, sensors=tuple(dict.fromkeys(name for pool in used for name in pool.sense.sensors)))
-        familiar = (1 - belief.unsurveyed) * max(map(self._working, informative))
+        vouching = [pool for pool in informative if len(pool.siblings) == 1 or statuses[pool.name] == "used"]
+        familiar = (1 - belief.unsurveyed) * max(map(self._working, vouching), default=0.0)
         if self._places:
             place, probability = self._places.likeliest(belief, familiar)
             fix = partial(fix, place=place, place_probability=probability if place else None)
@@ -371,7 +374,8 @@ class Engine:
         )
         saw_heading = any(pool.measurement and pool.measurement.uses_heading for pool in informative)
         integrity, floor = self._integrity, self.bundle.site.atlas.floors[estimate.floor]
-        integrity.update(now, estimate, familiar, move, blind_s, saw_heading)
+        least_m = min(max(other.sense.least_radius_m for other in pool.siblings) for pool in informative)
+        integrity.update(now, estimate, familiar, move, (blind_s, least_m), saw_heading)
         heading, (xx, xy, yy) = (
             integrity.heading(estimate),
             (round(v, 8) for v in integrity.covariance(estimate)),

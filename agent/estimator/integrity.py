@@ -31,19 +31,20 @@ class Integrity:
         estimate: Estimate,
         familiar: float,
         move: Move | None,
-        blind_s: float,
+        limits: tuple[float, float],
         saw_heading: bool,
     ) -> None:
         """`familiar` is the probability that the readings come from the survey.
 
-        For `blind_s`, nothing has watched the body.
+        The `limits` are the time for which nothing has watched the body, and the senses' least radius.
         """
+        blind_s, least_m = limits
         card, travel_m = self._card, move.travel_m if move else 0.0
         # The radius must hold until the next fix, too.
         unseen_m = card.motion.usual_speed * blind_s + (
             travel_m * self._period_s / move.elapsed_s if move else 0
         )
-        self.radius95 = card.radius_scale * estimate.radius95 + card.radius_margin_m + unseen_m
+        self.radius95 = max(card.radius_scale * estimate.radius95 + card.radius_margin_m, least_m) + unseen_m
         last, self._last = self._last, estimate
         has_jumped = (
             last is not None

@@ -39,13 +39,13 @@ class Modes:
     def __init__(self, usual_speed: float) -> None:
         self._speed = usual_speed
         self.carried = MOVING_SHARE  # the probability
-        self.is_carried = False
+        self.is_carried = self._was_reckoned = False
         self._unsure_s = 0.0
         self._disturbed: dict[str, float] = {}  # each sensor's probability, if the body stands
 
     def reckoned(self) -> None:
         """Wheels or steps have shown the mode."""
-        self.carried, self.is_carried = 0.0, False
+        self.carried, self.is_carried, self._was_reckoned = 0.0, False, True
         self._disturbed.clear()
 
     def update(self, elapsed_s: float, looks: list[Look], reports_standing: bool) -> float:
@@ -54,6 +54,9 @@ class Modes:
         rates = (stops_per_s * MOVING_SHARE / (1 - MOVING_SHARE), stops_per_s)
         if reports_standing:
             rates = (LIFTED_PER_S, PUT_DOWN_PER_S)
+        elif self._was_reckoned:  # dead reckoning has fallen silent, which does not stop the body
+            self.carried = 1 - SURE_TO_STAND
+        self._was_reckoned = False
         carried = relaxed(self.carried, *rates, elapsed_s)
         # A body that has only just been put down is not yet disturbed.
         stood = min((1 - self.carried) / (1 - carried), 1.0) if reports_standing else 0.0

@@ -49,7 +49,7 @@ class Pool:
         self.number, self.sense, self.weight = number, sense, weight
         self.name = "+".join(sense.sensors)
         self.measurement: Measurement | None = None  # the newest
-        self.novelty = 0.0
+        self.novelty, self.siblings = 0.0, [self]  # the pools of the same sensor
         self.heard_t, self.period_s = -math.inf, sense.period_s
         self._channels: dict[Hashable, Channel] = {}
         self._fresh: dict[Hashable, Channel] = {}  # with news at this fix
@@ -62,8 +62,12 @@ class Pool:
     def is_silent(self, now: float) -> bool:
         return self.measurement is None or now - self.heard_t > self.patience_s
 
+    def sensor_novelty(self, now: float) -> float:
+        """A sensor's senses read the same signals, so what is strange to one is so to all."""
+        return max((pool.novelty for pool in self.siblings if not pool.is_silent(now)), default=0.0)
+
     def is_informative(self, now: float) -> bool:
-        return self.sense.locates and not self.is_silent(now) and self.novelty <= ALIEN
+        return self.sense.locates and not self.is_silent(now) and self.sensor_novelty(now) <= ALIEN
 
     @property
     def has_news(self) -> bool:

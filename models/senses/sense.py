@@ -129,6 +129,7 @@ class Sense(ABC):
     persistence: Persistence
     telling_m: float  # a body that moves this far sees the features change
     failure = Failure()
+    least_radius_m = 0.0  # if its errors last so long that no track averages them away
     locates = True  # False if it only tells particles apart, and could never place a body alone
     window_s = 0.0  # on the move, rows of features this close together are averaged
     period_s = 1.0  # features are expected this often,

@@ -73,6 +73,7 @@ class CellSense(Sense):
         self._heard: FeatureRows = {}
         self.period_s = 1 / max(link.rate_hz for link in links)
         self.persistence = Persistence(VAGUE_WIDTH_M if self._is_vague else settings.cell_width_m)
+        self.least_radius_m = settings.calibration.vague_error_m or 0.0
         if not self._is_vague:
             self.failure, self.search_density = OFF_ROUTE, 5.0  # its proposals need few particles
 
@@ -103,7 +104,7 @@ class CellSense(Sense):
         beta = VAGUE_BETA if self._is_vague else calibration.beta
         beta *= min(len(window.features) / min(len(self._names), 3), 1)  # fewer links tell fewer places apart
         best, poses, probability = self._search(query, weights, beta, window.focus)
-        novelty = best / calibration.novel_misfit
+        novelty = best / calibration.novel_misfit * self._settings.has_every_link
         if self._is_vague:
             probability *= VAGUE_TRUST / probability.sum()
             return CellShares(poses, probability, VAGUE_WIDTH_M, self._site, None, novelty, self._mount)

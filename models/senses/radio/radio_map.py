@@ -51,6 +51,7 @@ class RadioSettings(msgspec.Struct, frozen=True, kw_only=True):
     persistence_m: float
     noise_db: float  # from window to window, while standing
     weights: Weights = Weights()
+    lead_m: float = 0.0  # a body shades what lies behind it, so it reads as if it were this far ahead
     novel_misfit: float = 1.0  # the best node's, at a novelty of 1
 
 

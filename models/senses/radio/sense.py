@@ -7,14 +7,14 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from firmware_bridge.readings import AT_ORIGIN, Reading
+from firmware_bridge.readings import AT_ORIGIN, Mount, Reading
 from models.senses.radio.radio_map import FIRST_MEMORY, Heard, RadioMap, RadioMeasurement, RadioSettings
 from models.senses.sense import FeatureRows, Features, Persistence, Sense, SenseModel, Window
 from models.site.prior import Site
 
 STRANGER = -1  # in place of a quantity that the map lacks
 LULL = 5  # fixes without a reading, which end a burst
-CHANGE_SIGMAS = 4.0
+CHANGE_SIGMAS, LEAST_TELLING_M = 4.0, 5.0
 SEARCH_PARTICLES = 100  # for each square of the distance over which errors persist
 
 
@@ -47,7 +47,7 @@ class RadioSense(Sense):
         prior = site.density(self._map.grid.positions) + 1e-3 / site.area
         self._prior, self._size = prior / prior.sum(), len(self._map.spread_db)
         self.persistence = Persistence(settings.persistence_m, settings.window_s)
-        self.telling_m, self.period_s = 3 * settings.persistence_m, settings.period_s
+        self.telling_m, self.period_s = max(3 * settings.persistence_m, LEAST_TELLING_M), settings.period_s
         self.search_density = min(SEARCH_PARTICLES / settings.persistence_m**2, Sense.search_density)
         self._levels = [Levels(np.empty(0), np.empty(0, int), np.empty(0))]
         self._mount, self._is_news, self._newest_t, self._spoke_t = AT_ORIGIN, False, -math.inf, -math.inf
@@ -96,7 +96,8 @@ class RadioSense(Sense):
 
     def measure(self, window: Window) -> RadioMeasurement:
         heard = self._heard(window.features[0])
-        return RadioMeasurement(self._map, self._settings, heard, self._prior, self._mount)
+        mount = Mount(self._mount.x + self._settings.lead_m * window.knows_turns, self._mount.y)
+        return RadioMeasurement(self._map, self._settings, heard, self._prior, mount)
 
     def _heard(self, row: np.ndarray) -> Heard:
         levels, shares = row[: self._size], row[self._size : -1]

@@ -47,7 +47,11 @@ def fit_radio_map(
     length_m = _length_m(windows.positions)
     noise_db = standing_noise_db(windows)
     found = calibrate(windows, grid, length_m, is_strength, straying, parts.covers_m)
+    if lead_m := found.lead_m:
+        windows = windows.ahead(lead_m)
+        found = calibrate(windows, grid, length_m, is_strength, straying, parts.covers_m)
     settings = RadioSettings(
+        lead_m=lead_m,
         window_s=window_s,
         period_s=window_s if is_moving or not is_strength.all() else USUAL_SCAN_PERIOD_S,
         persistence_m=found.persistence_m,

@@ -28,6 +28,7 @@ class Calibration:
     weights: Weights = Weights()  # noqa: RUF009 - a tuple
     persistence_m: float = USUAL_PERSISTENCE_M
     novel_misfit: float = LEAST_NOVEL_MISFIT
+    lead_m: float = 0.0  # by which held-out windows were placed ahead of their labels, if clearly
 
 
 def calibrate(
@@ -52,7 +53,7 @@ def calibrate(
         return Calibration(np.full(len(is_strength), USUAL_SPREAD_DB))
 
     spread_db = _spreads_db([(entries, held) for entries, _, held in folds], grid, is_strength)
-    candidates, errors_m, misfits = [], [], []
+    candidates, errors_m, misfits, ahead_m = [], [], [], []
     for entries, log_prior, held in folds:
         radio_map = RadioMap(RadioMap.as_arrays(grid, entries, spread_db, is_strength))
         for row, true_node in enumerate(grid.nearest(held.positions).tolist()):
@@ -61,6 +62,11 @@ def calibrate(
             score = found @ (*Weights(), 1)
             best = int(score.argmax())
             errors_m.append(np.linalg.norm(grid.positions[best] - held.positions[row]))
+            if held.facing[row].any():
+                near = softmax(score) * (
+                    np.abs(grid.positions - grid.positions[best]).max(axis=1) < 5 * length_m
+                )
+                ahead_m.append((near @ grid.positions / near.sum() - held.positions[row]) @ held.facing[row])
             misfits.append(radio_map.fit_at(best, heard)[0])
             candidates.append(_candidates(found, score, true_node))
     return Calibration(
@@ -69,7 +75,14 @@ def calibrate(
         # Where the map misleads, it does so over a stretch about half as long as its error.
         persistence_m=float(np.clip(np.median(errors_m) * 0.7, 0.2, 6.0)),
         novel_misfit=max(1.2 * float(np.quantile(misfits, 0.97)), LEAST_NOVEL_MISFIT),
+        lead_m=_clear_median(np.array(ahead_m)),
     )
+
+
+def _clear_median(values: np.ndarray) -> float:
+    """0 unless one sign is clearly the commoner, though neighbouring windows err alike."""
+    is_clear = abs(np.sign(values).sum()) > 3.5 * np.sqrt(len(values))
+    return round(float(np.median(values)), 2) if is_clear else 0.0
 
 
 def _spreads_db(folds: list[tuple[tuple, Windows]], grid: Grid, is_strength: np.ndarray) -> np.ndarray:

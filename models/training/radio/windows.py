@@ -1,6 +1,6 @@
 """A survey's readings as the windows that the radio map learns from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -22,11 +22,17 @@ MIN_NOISE_DB, USUAL_NOISE_DB, MIN_PAIRS = 1.0, 2.5, 30
 class Windows:
     levels: csr_array  # (windows, quantities) dB above each quantity's zero, where it was heard
     positions: np.ndarray
+    facing: np.ndarray  # unit vectors along the heading; 0 where that is unknown
     take: np.ndarray
     fold: np.ndarray  # −1 in the gaps between blocks
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(self.levels[rows], self.positions[rows], self.take[rows], self.fold[rows])
+        return type(self)(
+            self.levels[rows], self.positions[rows], self.facing[rows], self.take[rows], self.fold[rows]
+        )
+
+    def ahead(self, lead_m: float) -> Self:
+        return replace(self, positions=self.positions + lead_m * self.facing)
 
     def heard(self, row: int) -> Heard:
         entries = slice(*self.levels.indptr[row : row + 2])
@@ -63,10 +69,13 @@ def cut_windows(
             edges.pop()  # cut short, so it would seem to have missed what is there
         own = [Levels(*(column[start:end] for column in rows)) for start, end in pairwise(edges)]
         t = np.array([window.t.mean() for window in own])
-        positions = take.pose_at(t)[:, :2]
+        poses = take.pose_at(t)
+        positions, facing = poses[:, :2], np.nan_to_num(np.c_[np.cos(poses[:, 2]), np.sin(poses[:, 2])])
         (placed,) = np.isfinite(positions[:, 0]).nonzero()
         heard += [own[n].mean() for n in placed]
-        columns.append((positions[placed], np.full(len(placed), number), parts.fold_at(take, t[placed])))
+        columns.append(
+            (positions[placed], facing[placed], np.full(len(placed), number), parts.fold_at(take, t[placed]))
+        )
     table = csr_array(
         (
             np.concatenate([[], *(window.level_db for window in heard)]),
