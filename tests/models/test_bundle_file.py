@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from models.senses.evidence import Bounds
 
 from firmware_bridge.errors import UserError
 from models import bundle_file
 from models.bundle import Bundle, Card
 from models.bundle_file import MANIFEST, load_bundle, pack, unpack
 from models.senses.sense import SenseModel
+from models.site.floors import Bounds
 from models.training import linear
 from models.training.linear import export_linear
 from tests.support.bundles import rezipped, sealed
@@ -95,11 +95,11 @@ def test_an_oversized_file_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda m, _: m.update(format=2, card=None), "bundle format 2"),
+        (lambda m, _: m.update(format=3, card=None), "bundle format 3"),
         (lambda m, _: m.update(senses=[]), "malformed"),
         (lambda m, _: m["senses"][0].update(weight=-1), "weight"),
         (lambda m, _: m["card"]["bounds"].update(x1=-1), "bounds"),
-        (lambda m, _: m["card"].update(radius_margin_m={"tracking": -5}), "negative or absurd"),
+        (lambda m, _: m["card"].update(radius_margin_m=-5), "negative or absurd"),
         (lambda m, _: m["card"]["motion"].update(usual_speed=1e300), "negative or absurd"),
         (lambda m, _: m["card"].update(frame="\x1b[2J"), "frame"),
         (lambda m, _: m["senses"][0]["networks"].update(net=TABLE), "self-tests"),

@@ -15,7 +15,9 @@ def test_the_step_between_two_poses_leads_from_one_to_the_other(start, end):
 
 def test_a_path_turns_the_short_way_and_is_unknown_in_gaps_and_outside():
     path = np.array([[0, 0, 3.1], [2, 0, -3.1], [9, 9, 0]])
-    at = interpolate(np.array([0.0, 1.0, 9.0]), path, np.array([0.5, 1, 9, -1, 5, 10]), max_gap_s=2)
+    at = interpolate(
+        np.array([0.0, 1.0, 9.0]), path, np.array([0.5, 1, 9, -1, 5, 10]), np.array([True, False])
+    )
     np.testing.assert_allclose(at[:3], [[1, 0, np.pi], path[1], path[2]])
     assert np.isnan(at[3:]).all()
 
@@ -24,5 +26,3 @@ def test_a_path_turns_the_short_way_and_is_unknown_in_gaps_and_outside():
 def test_the_trackers_kernel_composes_as_numpy_does(pairs):
     starts, steps = map(np.array, zip(*pairs, strict=True))
     np.testing.assert_allclose(all_after(starts, steps[0]), compose(starts, steps[0]), atol=1e-9)
-    noisy = compose(starts, steps[0] + steps * (1, 2, 3))
-    np.testing.assert_allclose(all_after(starts, steps[0], (1, 2, 3), steps), noisy, atol=1e-9)

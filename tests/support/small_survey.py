@@ -2,28 +2,16 @@
 
 from dataclasses import replace
 
-import numpy as np
-from models.senses.evidence import Bounds
-
 from agent.estimator.engine import Engine
 from agent.estimator.replay import in_chunks, replay
 from agent.mapping.evaluation.scoring import score
-from models.bundle import Bundle, Card
+from agent.mapping.training import site_of
 from models.training.job import Job
-from models.training.motion import fit_motion
 
 
 def bundle_of(takes, *trainers):
-    positions = np.concatenate([take.positions for take in takes])
-    card = Card(
-        method="wayfix",
-        seed=0,
-        frame="test",
-        bounds=Bounds.around(positions),
-        centre=tuple(positions.mean(axis=0)),
-        motion=fit_motion(takes),
-    )
-    return Bundle(card, [trainer.fit(takes, Job()) for trainer in trainers])
+    site, takes = site_of(takes, "test", False, "wayfix", Job(), {})
+    return site.with_senses([model for trainer in trainers for model in trainer.fit(takes, Job())])
 
 
 def fixes_of(bundle, take):
@@ -31,7 +19,7 @@ def fixes_of(bundle, take):
 
 
 def scores_of(bundle, take, settle_s):
-    return score(take, fixes_of(bundle, take), bundle.card.centre, settle_s)
+    return score(take, fixes_of(bundle, take), bundle.card, settle_s)
 
 
 def changed(take, kind, change):

@@ -7,11 +7,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-from models.senses.evidence import SpreadEvidence
 
 from firmware_bridge.device import Chunk, Device, Settings
 from firmware_bridge.readings import Reading
-from models.senses.sense import Sense, SenseModel
+from models.senses.sense import Persistence, Sense, SenseModel, add_rows
+from models.senses.shapes import Spread
 
 PERIOD_S = 0.1
 
@@ -41,33 +41,28 @@ DEVICE = Device(title="a tag's log", settings=Settings, decoder=TagDecoder, read
 
 class TagSense(Sense):
     reads = (Tag,)
+    persistence = Persistence(distance_m=0.0, time_s=PERIOD_S)
 
-    def __init__(self, model):
+    def __init__(self, model, site):
         self.name, self.sensors = model.settings["name"], (model.settings["name"] or "tag",)
         self.offset, self.scale_m = np.array(model.settings["offset"]), model.settings["scale_m"]
-        self.newest, self.pool = None, []
+        self.site, self.telling_m, self.heard = site, 5 * self.scale_m, {}
 
     def hear(self, reading):
         if reading.name == self.name:
-            self.newest = reading[-1:]
+            add_rows(self.heard, 0, reading.t, reading.xy - self.offset)
 
-    def has_changed(self):
-        if self.newest is None or not self.pool:
-            return None
-        return bool(np.linalg.norm(self.newest.xy[0] - np.mean(self.pool, axis=0)) > 5 * self.scale_m)
+    def take_features(self):
+        heard, self.heard = self.heard, {}
+        return heard
 
-    def empty_pool(self):
-        self.pool = []
+    def differ(self, newest, pooled):
+        return bool(np.linalg.norm(newest[0] - pooled[0]) > self.telling_m)
 
-    def observe(self, standing, focus):
-        if self.newest is None:
-            return None
-        newest, self.newest = self.newest, None
-        self.pool = [*self.pool[-99:], newest.xy[0]]
-        position = (np.mean(self.pool, axis=0) if standing else newest.xy[0]) - self.offset
-        return SpreadEvidence(
-            newest.t[0], position, self.scale_m, site_area=400, novelty=np.abs(position).max() / 40
-        )
+    def measure(self, window):
+        position = window.features[0]
+        novelty = np.abs(self.site.atlas.on_own_floor(position[None])).max() / 40
+        return Spread(position, self.scale_m, self.site, novelty)
 
 
 def fit(recordings, job):
@@ -75,9 +70,8 @@ def fit(recordings, job):
         [tag.xy - take.pose_at(tag.t)[:, :2] for take in recordings for tag in take.of(Tag)]
     )
     offset, scale_m = np.nanmean(errors, axis=0).tolist(), np.nanstd(errors, axis=0).mean().item()
-    return SenseModel(
-        "tag", {"name": "", "offset": offset, "scale_m": scale_m}, layout={"tag": {"": "x and y"}}
-    )
+    settings = {"name": "", "offset": offset, "scale_m": scale_m}
+    return [SenseModel("tag", settings, layout={"tag": {"": "x and y"}})]
 
 
 def fingerprint_model(recordings, job):

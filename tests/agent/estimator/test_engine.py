@@ -6,59 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from models.senses.evidence import Bounds
 
 from agent.estimator.engine import Engine
-from agent.estimator.replay import in_chunks, replay
-from firmware_bridge.readings import Odometry
-from models.bundle import Bundle, Card
-from models.motion import MotionModel
-from models.senses import SENSES
-from models.senses.sense import SenseModel
+from firmware_bridge.readings import Inertial
+from models.site.floors import Bounds
 from models.site.poses import compose, step_between
 from tests.support.tag import Tag
-
-NOISE_M = 0.1
-T = np.arange(1, 301) / 10
-CIRCLE = np.column_stack([10 + 4 * np.cos(T / 8), 10 + 4 * np.sin(T / 8), T / 8 + np.pi / 2])
-
-
-@pytest.fixture(autouse=True, scope="module")
-def tag_sense():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(SENSES, "tag", "tests.support.tag:TagSense")
-        yield
-
-
-def bundle(names=("",), frame="f", **motion):
-    card = Card(
-        method="test",
-        seed=0,
-        frame=frame,
-        bounds=Bounds(0, 0, 20, 20),
-        centre=(10, 10),
-        motion=MotionModel(**motion),
-    )
-    return Bundle(
-        card, [SenseModel("tag", {"name": name, "offset": [0, 0], "scale_m": NOISE_M}) for name in names]
-    )
-
-
-def tags(path, t=T, name=""):
-    noise = np.random.default_rng(len(name)).normal(0, NOISE_M, (len(t), 2))
-    return Tag(t=t, name=name, xy=path[:, :2] + noise)
-
-
-def odometry(path, t=T):
-    return Odometry(t=t, pose=compose(np.array([5.0, -3.0, 1.0]), step_between(path[0], path)))
-
-
-def run(*readings, engine=None):
-    return list(replay(engine or Engine(bundle()), in_chunks(readings)))
-
-
-def errors(fixes, path):
-    return np.linalg.norm(np.array([(fix.x, fix.y) for fix in fixes], float) - path[:, :2], axis=1)
+from tests.support.tagged import CIRCLE, NOISE_M, T, bundle, errors, odometry, run, tags
 
 
 def test_odometry_cuts_the_error_and_reveals_the_heading():
@@ -186,3 +140,104 @@ def test_a_long_gap_in_a_recording_costs_little():
     t = np.array([0.1, 0.2, 1e6, 1e6 + 0.1])
     fixes = run(tags(CIRCLE[:4], t))
     assert len(fixes) < 10_000 and fixes[-1].t == pytest.approx(t[-1]) and fixes[-1].x is not None
+
+
+def standing_at(x, y, t):
+    return Tag(t=t, xy=np.tile([x, y], (len(t), 1)).astype(float))
+
+
+def test_a_hint_counts_once_at_a_stop_and_on_the_move():
+    def share_near_the_hint(engine):
+        belief = engine.filter.belief
+        return belief.weight @ (np.linalg.norm(belief.particles[:, :2] - 15, axis=1) < 3)
+
+    engine = Engine(bundle())
+    path = np.column_stack([5 + 0.5 * (T - 2).clip(0), 5 + 0 * T, 0 * T])
+    wheels, shares = odometry(path), []
+    for n, now in enumerate(T[:25]):
+        if n == 5:
+            engine.hint(15, 15, None, 0.5)
+        engine.hear(wheels[n : n + 1])
+        engine.fix(now)
+        shares.append((engine.is_standing, share_near_the_hint(engine)))
+    assert shares[19][0] and not shares[-1][0]
+    assert [share for _, share in shares[5:]] == pytest.approx([0.5] * 20, abs=0.01)
+
+
+def test_a_hint_at_a_stop_does_not_undo_what_was_heard_there():
+    engine = Engine(bundle())
+    run(standing_at(5, 5, T[:30]), engine=engine)
+    engine.hint(15, 15, None, 1.0)
+    fix = engine.fix(3.1)  # a slow sense has no news yet
+    assert (fix.x, fix.y) == pytest.approx((5, 5), abs=0.1)
+
+
+def test_hints_that_keep_coming_at_a_stop_do_not_pile_up_particles():
+    engine, counts = Engine(bundle()), []
+    for now in T[:40]:
+        engine.hint(5, 5, None, 1.0)
+        engine.hear(standing_at(5, 5, np.array([now])))
+        engine.fix(now)
+        counts.append(len(engine.filter.belief))
+    assert counts[-1] < 1.5 * max(counts[:10])
+
+
+@pytest.mark.parametrize("speed", [0.5, 0.05])
+@pytest.mark.parametrize("has_odometry", [True, False])
+def test_the_rate_of_fixes_changes_little(speed, has_odometry):
+    """The tag speaks twice a second, so every rate has the same readings."""
+    t = np.arange(1, 1001) / 50
+    turned = speed * t / 4
+    path = np.column_stack([10 + 4 * np.cos(turned), 10 + 4 * np.sin(turned), turned + np.pi / 2])
+    readings = [tags(path[24::25], t[24::25]), *[odometry(path, t)] * has_odometry]
+    found = []
+    for rate_hz in (2, 10, 50):
+        fixes = run(*readings, engine=Engine(bundle(usual_speed=speed), rate_hz))
+        fixes = [fix for fix in fixes if fix.t > 8 and fix.t % 0.5 == 0]
+        assert {fix.state for fix in fixes} == {"tracking"}
+        # Less the travel until the next fix, which the radius allows for.
+        radius = np.median([fix.radius95 for fix in fixes]) - speed / rate_hz
+        found.append((errors(fixes, path[24::25][16:]).mean(), radius))
+    assert (np.max(found, axis=0) < 1.3 * np.min(found, axis=0)).all(), found
+
+
+def test_a_turn_that_only_the_gyroscope_sees_does_not_scatter_a_standing_track():
+    engine, rate = Engine(bundle()), np.outer(T > 29, [0, 0, 0.5])
+    inertial = Inertial(t=T, acceleration=np.tile([0, 0, 9.8], (len(T), 1)), rotation=rate)
+    fixes = run(standing_at(10, 10, T[4::5]), inertial, engine=engine)
+    assert not engine.is_standing
+    assert max(fix.radius95 for fix in fixes if fix.t > 28) < 1.5
+
+
+def test_after_a_suspend_it_claims_nothing_until_it_hears_again():
+    engine = Engine(bundle())
+    assert run(standing_at(5, 5, T[:50]), engine=engine)[-1].state == "tracking"
+    engine.wake()
+    assert engine.fix(5.1).state == "lost"
+    fixes = run(standing_at(15, 12, T[51:80]), engine=engine)
+    assert (fixes[0].state, fixes[-1].state) == ("searching", "tracking")
+    assert errors(fixes, np.array([[15, 12]])).max() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("scale_m", "limit", "state"),
+    [
+        (0.1, {}, "tracking"),
+        (0.1, {"max_radius_m": 0.2}, "searching"),
+        (2.5, {}, "tracking"),
+        (2.5, {"max_radius_m": 5}, "searching"),
+        (6, {}, "searching"),
+    ],
+)
+def test_tracking_is_judged_on_the_published_radius(scale_m, limit, state):
+    engine = Engine(bundle(scale_m=scale_m, bounds=Bounds(-60, -60, 60, 60)), **limit)
+    fix = run(standing_at(5, 5, T[:15]), engine=engine)[-1]
+    assert fix.state == state
+    assert (fix.radius95 <= limit.get("max_radius_m", 15)) == (state == "tracking")
+
+
+def test_an_engine_that_has_heard_nothing_is_lost_whatever_it_is_told():
+    old, new = Engine(bundle()), Engine(bundle())
+    old.wake()
+    new.take_over(old)
+    assert {fix.state for fix in run(odometry(CIRCLE)[:20], engine=new)} == {"lost"}

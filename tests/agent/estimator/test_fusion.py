@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from agent.estimator.constants import FEWEST_SEARCHING
 from agent.estimator.engine import Engine
-from agent.estimator.filter import MIN_SEARCH_PARTICLES
 from agent.estimator.replay import replay
 from agent.tools.demo import BUNDLE, SITE_SEED
 from firmware_bridge.readings import Csi, Images, Magnetic, Odometry, Rssi
@@ -95,4 +95,4 @@ def test_wheels_that_report_standing_while_the_body_moves_on_are_disbelieved(bet
 def test_a_silent_sense_costs_no_particles(between_lanes):
     engine = Engine(load_bundle(BUNDLE))
     list(replay(engine, [r for r in between_lanes[1] if isinstance(r, Csi) and r.t[0] < 5]))
-    assert len(engine.filter.cloud) < 2 * MIN_SEARCH_PARTICLES
+    assert len(engine.filter.belief) < 2 * FEWEST_SEARCHING

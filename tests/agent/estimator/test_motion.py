@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-from agent.estimator.cloud import Cloud
-from agent.estimator.stillness import Stillness
-from agent.estimator.wheels import Wheels
 
-from agent.estimator.motion import Walk, any_velocity
+from agent.estimator.belief import MOTION_COLUMNS, VELOCITY
+from agent.estimator.motion import Carried, Reckoned, any_velocity
 from firmware_bridge.readings import Odometry, Truth
 from models.motion import MotionModel
+from models.motion.path import Path
 from models.recording import Recording
 from models.training.motion import LONGEST_COURSE_S, fit_motion
 
@@ -29,54 +28,47 @@ def test_only_true_headings_show_that_the_body_drives_forward():
     assert not fit_motion([circling(0.2, heading_is_course=False)]).drives_forward
 
 
-def test_a_body_that_drives_forward_walks_along_its_heading():
+def at_the_origin(count, model, rng):
+    particles = np.zeros((count, MOTION_COLUMNS))
+    particles[:, VELOCITY] = any_velocity(count, model, rng)
+    return particles
+
+
+def test_a_body_that_drives_forward_is_carried_along_its_heading():
     model, rng = MotionModel(drives_forward=True), np.random.default_rng(0)
-    cloud = Cloud(np.zeros((500, 3)), any_velocity(500, model, rng), np.zeros((500, 0)), np.ones(500))
+    particles = at_the_origin(500, model, rng)
     for _ in range(10):
-        Walk(0.1, 0.0, 0.0).apply(cloud, model, rng)
-    assert np.median(cloud.pose[:, 0]) > 0.3
-    assert cloud.pose[:, 1].std() < 0.1
-    assert np.hypot(*cloud.velocity.T).max() <= model.top_speed + 1e-9
+        Carried(model, 0.1, 0.0).apply(particles, rng)
+    assert np.median(particles[:, 0]) > 0.3
+    assert particles[:, 1].std() < 0.1
+    assert np.hypot(*particles[:, VELOCITY].T).max() <= model.top_speed + 1e-9
+
+
+@pytest.mark.parametrize("drives_forward", [True, False])
+@pytest.mark.parametrize(("seconds", "steps"), [(30, 300), (2, 100)])
+def test_a_carried_body_spreads_alike_in_one_step_and_in_many(drives_forward, seconds, steps):
+    model, rng, spreads = MotionModel(drives_forward=drives_forward), np.random.default_rng(0), []
+    for count in (1, steps):
+        particles = at_the_origin(3000, model, rng)
+        for _ in range(count):
+            Carried(model, seconds / count, None).apply(particles, rng)
+        spreads.append([*np.quantile(np.hypot(*particles[:, :2].T), [0.5, 0.95]), particles[:, 2].std()])
+    assert spreads[0] == pytest.approx(spreads[1], rel=0.1)
+
+
+@pytest.mark.parametrize("is_on_foot", [True, False])
+def test_a_measured_move_spreads_alike_in_few_steps_and_in_many(is_on_foot):
+    model, rng, spreads = MotionModel(), np.random.default_rng(0), []
+    for count in (16, 400):
+        particles = at_the_origin(3000, model, rng)
+        for _ in range(count):
+            Reckoned(model, (4 / count, 0, 0), 8 / count, Path(), is_on_foot).apply(particles, rng)
+        assert particles[:, 0].mean() == pytest.approx(4, abs=0.1)
+        spreads.append(particles[:, :3].std(axis=0))
+    assert spreads[0] == pytest.approx(spreads[1], rel=0.1)
 
 
 def test_a_sharp_reversal_counts_and_a_reset_does_not():
-    wheels = Wheels((0.0, 0.0))
+    wheels = Path()
     wheels.hear(Odometry(t=np.array([0.0, 0.1, 0.2]), pose=np.array([[5, 5, 0], [5, 5, 1.5], [0, 0, 0]])))
     np.testing.assert_allclose(wheels.pose_at(0.2), [0, 0, 1.5], atol=1e-9)
-
-
-@pytest.mark.parametrize(
-    ("later_votes", "walks_s"), [({}, 30), ({1: (False, 3.0)}, 2), ({0: (False, 3.0)}, 1)]
-)
-def test_a_slow_body_walks_on_until_a_sense_objects(later_votes, walks_s):
-    stillness = Stillness(MotionModel(usual_speed=0.1))
-    stillness.walk(0.0, {0: (True, 3.0)})
-    walking = [t for t in np.arange(0.1, 40, 0.1) if stillness.walk(t, later_votes)]
-    assert walking[-1] == pytest.approx(walks_s, abs=0.11)
-
-
-def during(start_s, end_s, otherwise=False):
-    return lambda now: True if start_s <= now < end_s else otherwise
-
-
-@pytest.mark.parametrize(
-    ("senses", "walks_s"),
-    [
-        ([during(2, 5), during(2, 5)], (3, 5.9)),
-        ([during(2, 20)], None),
-        ([during(2, 5), during(2, 5), during(0, 0)], None),
-        ([during(2, 2.05, None), during(2, 2.05, None)], None),
-        ([during(2, 20), during(2, 2.05, None)], None),
-        ([during(2, 20), during(2, 5)], (3, 6.9)),
-    ],
-    ids=["carried", "one sense", "an objection", "a blip", "a crowd and a blip", "put down in a crowd"],
-)
-def test_standing_wheels_are_disbelieved_only_while_several_senses_keep_seeing_change(senses, walks_s):
-    stillness, walking = Stillness(MotionModel()), []
-    for now in (np.arange(150) / 10).tolist():
-        stillness.wheels.hear(Odometry(t=np.array([now]), pose=np.zeros((1, 3))))
-        assert stillness.drive(now) is None
-        votes = {n: (vote(now), 3.0) for n, vote in enumerate(senses) if vote(now) is not None}
-        walking += [now] * bool(stillness.walk(now, votes))
-    assert not stillness.is_carried
-    assert [walking[0], walking[-1]] == pytest.approx(walks_s, abs=0.11) if walks_s else not walking

@@ -9,6 +9,7 @@ import pytest
 
 from agent.config import Config, Mqtt, Stream
 from agent.estimator.engine import Engine
+from agent.estimator.pool import Pool
 from agent.estimator.replay import in_chunks, replay
 from agent.runtime.agent import Agent
 from agent.runtime.feed import Feed
@@ -26,7 +27,7 @@ from models.recording import Recording
 from models.senses.camera.backbone import Backbone
 from models.senses.camera.sense import CameraSense
 from models.senses.camera.views import Views
-from models.senses.sense import UNFAMILIAR, Focus
+from models.senses.sense import UNFAMILIAR, Focus, Window
 from models.site.poses import wrap
 from models.training import camera
 from models.training.camera.backbone import backbone, embed
@@ -169,30 +170,37 @@ def test_a_cover_is_neither_evidence_nor_motion(bundle, later, scenery):
     (frames,) = standing(scenery, later.truth.pose[0], 0, 2, ["front"])
     frames.rgb[1] = 5
     frames.rgb[3] = scenery.view(*later.truth.pose[0] + (0, 0, 1))
-    sense, answers = CameraSense(bundle.senses[0]), []
-    for index in range(4):
-        sense.hear(frames[index : index + 1])
-        answers.append((sense.has_changed(), sense.observe(True, None) is not None))
-    assert answers == [(False, True), (None, False), (False, True), (True, True)]
+    pool = Pool(0, CameraSense(bundle.senses[0], bundle.site), 1.0)
+    answers = [at_a_stop(pool, frames[index : index + 1]) for index in range(4)]
+    assert answers == [(None, True), (None, False), (False, True), (True, True)]
+
+
+def at_a_stop(pool, frame):
+    """Whether it differs from the earlier frames, if that can be told; and whether it is news."""
+    pool.sense.hear(frame)
+    pool.gather(frame.t[0])
+    look = pool.look()
+    pool.add_news()
+    return look and look.has_changed, pool.has_news
 
 
 def test_a_passer_by_in_one_view_is_not_motion(bundle, later, scenery):
-    cameras, sense = standing(scenery, later.truth.pose[0], 0, 3), CameraSense(bundle.senses[0])
+    cameras = standing(scenery, later.truth.pose[0], 0, 3)
+    pool = Pool(0, CameraSense(bundle.senses[0], bundle.site), 1.0)
     for index, rgb in enumerate(cameras[0].rgb):
         rgb[20:, 20 * index : 20 * index + 40] = 30
         for frames in cameras:
-            sense.hear(frames[index : index + 1])
-            assert sense.has_changed() is False
-            sense.observe(True, None)
+            assert at_a_stop(pool, frames[index : index + 1]) == (False if index else None, True)
 
 
 def test_unfamiliar_views_are_novel(bundle, later):
     def novelty(frames):
-        sense = CameraSense(bundle.senses[0])
-        for index in range(len(frames)):
-            sense.hear(frames[index : index + 1])
-            evidence = sense.observe(False, None)
-        return evidence.novelty
+        pool = Pool(0, CameraSense(bundle.senses[0], bundle.site), 1.0)
+        for index, now in enumerate(frames.t):
+            pool.sense.hear(frames[index : index + 1])
+            pool.gather(now)
+            assert pool.in_passing(now, index, None, False)
+        return pool.novelty
 
     frames = later.of(Images)[0][:8]
     squares = np.random.default_rng(0).integers(0, 255, (8, 12, 16, 1), np.uint8)
@@ -206,23 +214,24 @@ def test_tracking_compares_no_more_views_on_a_larger_site(bundle, later, monkeyp
     for copies in (20, 200):
         poses = np.concatenate([model.arrays["poses"] + (20 * n, 0, 0) for n in range(copies)])
         views = {"poses": poses, "columns": np.tile(model.arrays["columns"], (copies, 1, 1))}
-        sense = CameraSense(replace(model, arrays=model.arrays | views))
-        sense.observe(False, Focus(*later.truth.pose[0, :2], 0.8))
+        sense = CameraSense(replace(model, arrays=model.arrays | views), bundle.site)
         sense.hear(later.of(Images)[0][:1])
+        features = {name: rows[0] for name, (_, rows) in sense.take_features().items()}
+        sense.measure(Window(features, Focus(*later.truth.pose[0, :2], 0.8), 1.0))
     assert counts[1] < 1.3 * counts[0]
 
 
 def test_one_walk_with_one_camera_and_no_heading_is_enough(bundle, later, job):
     (front,) = (frames for frames in later.of(Images) if frames.name == "front")
     truth = replace(later.truth, pose=later.truth.pose * (1, 1, np.nan))
-    model = camera.fit([replace(later, readings=[front[::2]], truth=truth)], job)
+    (model,) = camera.fit([replace(later, readings=[front[::2]], truth=truth)], job)
     fixes = fixes_of(replace(bundle, senses=[model]), [front[1::2]])
     assert errors_m(fixes, later).mean() < 0.6
     assert all(fix.heading is None for fix in fixes)
 
 
 def test_a_survey_of_one_visit_does_not_disown_a_later_one(folder, bundle, later, job):
-    model = camera.fit([Survey.open(folder / "survey").takes()[0].load()], job)
+    (model,) = camera.fit([Survey.open(folder / "survey").takes()[0].load()], job)
     fixes = fixes_of(replace(bundle, senses=[model]), later.readings)
     assert all(fix.state != "lost" for fix in fixes if fix.t > 5)
     assert errors_m(fixes, later).mean() < 0.3
@@ -234,7 +243,7 @@ def test_standing_points_are_enough(bundle, later, scenery, job):
         Recording("day", str(n), standing(scenery, pose, 0, 3), point=tuple(pose[:2]))
         for n, pose in enumerate(poses)
     ]
-    model = camera.fit(takes, job)
+    (model,) = camera.fit(takes, job)
     assert len(model.arrays["poses"]) == 3 * 4
     fix = fixes_of(replace(bundle, senses=[model]), standing(scenery, poses[1], 0, 3))[-1]
     assert np.hypot(fix.x - poses[1, 0], fix.y - poses[1, 1]) < 0.2

@@ -1,19 +1,10 @@
-"""Matching views, the shape of their evidence, and what pixels alone tell."""
+"""Matching views, the shape of their likelihood, and what pixels alone tell."""
 
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from models.senses.camera.evidence import (
-    MISLED,
-    NEARNESS_SPREAD,
-    Sighting,
-    ViewEvidence,
-    likelihood_ratio,
-    odds,
-)
-from models.senses.evidence import Bounds
 from scipy import stats
 
 from firmware_bridge.errors import UserError
@@ -21,7 +12,16 @@ from firmware_bridge.readings import Mount
 from models.senses.camera.backbone import standardise
 from models.senses.camera.detail import detail_of, differs, is_blank
 from models.senses.camera.model import Geometry
+from models.senses.camera.sightings import (
+    MISLED,
+    NEARNESS_SPREAD,
+    Sighting,
+    ViewMeasurement,
+    likelihood_ratio,
+    odds,
+)
 from models.senses.camera.views import INT8_SCALE, MAX_SHIFT, Matches, Views, best_matches, unit
+from models.site.floors import Bounds
 from models.site.poses import compose, wrap
 
 GEOMETRY = Geometry(sharpness=30, reach_m=0.7, column_rad=0.15, nearness=0.33, aim_rad=0.02)
@@ -50,8 +50,7 @@ def test_a_shifted_view_is_found_with_its_shift(shift, seed):
 @pytest.mark.parametrize("direction", [1.0, np.nan])
 def test_the_ratio_averages_one_over_the_site(direction):
     rng, site = np.random.default_rng(0), Bounds(-6, -6, 6, 6)
-    poses = site.sample(1_000_000, rng)
-    poses[:, 2] = rng.uniform(-np.pi, np.pi, len(poses))
+    poses = rng.uniform((-6, -6, -np.pi), (6, 6, np.pi), (1_000_000, 3))
     ratio = Sighting(one_match([0, 0, direction]), GEOMETRY, Mount()).ratio(poses, site.area)
     assert ratio.mean() == pytest.approx(1, abs=0.08)
     assert ratio.min() >= MISLED
@@ -81,11 +80,11 @@ def test_four_mounted_cameras_place_a_body_beside_the_surveyed_route():
         left_m = north * np.cos(yaw) - east * np.sin(yaw)
         shift = (turn + GEOMETRY.nearness * left_m) / GEOMETRY.column_rad
         sightings.append(Sighting(one_match(mount, shift), GEOMETRY, Mount(*mount)))
-    evidence = ViewEvidence(0.0, sightings, 100.0)
-    proposed = evidence.propose(2000, np.random.default_rng(0))
+    measurement = ViewMeasurement(sightings, 100.0)
+    proposed = measurement.propose(2000, np.random.default_rng(0))
     proposed[:, 2] = wrap(proposed[:, 2])
     assert np.median(proposed, axis=0) == pytest.approx(body, abs=0.05)
-    here, on_route = evidence.log_ratio(np.array([body, [0, 0, 0.1]]), NO_MEMORY)
+    here, on_route = measurement.log_likelihood(np.array([body, [0, 0, 0.1]]), NO_MEMORY, 1.0)
     assert here > on_route + 5
 
 

@@ -8,7 +8,8 @@ import pytest
 from agent.mapping.training import load_labelled
 from agent.survey.store import Survey
 from firmware_bridge.readings import Magnetic, Rssi
-from models.training import magnetic, rssi
+from models.training import magnetic
+from models.training.radio import scans
 from tests.support.command import wayfix
 from tests.support.small_survey import bundle_of, changed, scores_of
 
@@ -17,7 +18,7 @@ from tests.support.small_survey import bundle_of, changed, scores_of
 def takes_of(data, tmp_path):
     def load(name, part):
         wayfix("import", data / name / f"{part}.csv", "-o", tmp_path / part)
-        return load_labelled(Survey.open(tmp_path / part))
+        return load_labelled(Survey.open(tmp_path / part))[0]
 
     return load
 
@@ -32,7 +33,7 @@ def test_aalto_with_and_without_an_offset(takes_of):
 
 
 def test_canteen_with_and_without_an_access_point_and_some_gain(takes_of):
-    bundle, take = bundle_of(takes_of("canteen", "survey"), magnetic, rssi), takes_of("canteen", "test")[0]
+    bundle, take = bundle_of(takes_of("canteen", "survey"), magnetic, scans), takes_of("canteen", "test")[0]
     error = scores_of(bundle, take, 30).error.mean()
     assert error < 0.1
     poorer = changed(take, Rssi, lambda r: replace(r, dbm=r.dbm - 6)[r.address != r.address[0]])

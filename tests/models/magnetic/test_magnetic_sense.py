@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from agent.estimator.engine import Engine
+from agent.estimator.pool import Pool
 from agent.estimator.replay import in_chunks, replay
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Inertial, Magnetic, Odometry, Truth
 from models.recording import Recording
 from models.senses.magnetic.field_map import FieldMap
 from models.senses.magnetic.sense import MagneticSense
-from models.senses.sense import ALIEN
+from models.senses.sense import ALIEN, Window
 from models.site.poses import compose, step_between, wrap
 from models.training import magnetic
 from models.training.job import Job
@@ -115,11 +117,23 @@ def test_the_gyroscope_can_stand_in_for_odometry(bundle, drive):
     assert scores_of(bundle, take, 20).error.mean() < 0.2
 
 
+@pytest.mark.parametrize(("axis", "degrees"), [("y", 12), ("x", 25), ("x", 90), ("x", 180)])
+def test_the_sensor_may_be_tilted_on_its_side_or_upside_down(bundle, drive, axis, degrees):
+    turn = Rotation.from_euler(axis, degrees, degrees=True).as_matrix()
+    take = changed(drive, Magnetic, lambda r: replace(r, field_ut=r.field_ut @ turn))
+    gravity = np.tile([0, 0, 9.8], (len(drive.truth), 1))
+    take = changed(
+        take, Inertial, lambda r: replace(r, acceleration=gravity @ turn, rotation=r.rotation @ turn)
+    )
+    assert scores_of(bundle, take, 20).error.mean() < 0.06
+
+
 def test_a_survey_without_headings_still_locates(survey, drive):
     blind = [
         replace(take, truth=replace(take.truth, pose=take.truth.pose * (1, 1, np.nan))) for take in survey
     ]
-    bundle = bundle_of(blind, magnetic)
+    # Odometry would give the headings back.
+    bundle = bundle_of([replace(take, readings=take.of(Magnetic)) for take in blind], magnetic)
     assert not bundle.senses[0].settings["has_headings"]
     assert scores_of(bundle, drive, 25).error.mean() < 0.2
 
@@ -146,12 +160,11 @@ def test_a_track_must_prove_itself_and_for_longer_if_it_needs_an_offset(bundle, 
 
 
 def test_a_reading_that_repeats_exactly_on_the_move_is_no_evidence(bundle, drive):
-    sense, (field,), (wheels,) = MagneticSense(bundle.senses[0]), drive.of(Magnetic), drive.of(Odometry)
-    spoke = []
+    pool, (field,), spoke = Pool(0, MagneticSense(bundle.senses[0], bundle.site), 1.0), drive.of(Magnetic), []
     for n in range(0, 100, 10):
-        sense.hear(wheels[n : n + 10])
-        sense.hear(replace(field[n : n + 10], field_ut=field.field_ut[min(n, 50) :][:10]))
-        spoke.append(sense.observe(False, None) is not None)
+        pool.sense.hear(replace(field[n : n + 10], field_ut=field.field_ut[min(n, 50) :][:10]))
+        pool.gather(now := field.t[n + 9])
+        spoke.append(pool.in_passing(now, n / 50, None, True) is not None)
     assert spoke == [True] * 6 + [False] * 4
 
 
@@ -168,27 +181,28 @@ def test_standing_points_train(survey):
         replace(take_along(np.tile([*point, n], (40, 1)), seed=n), truth=None, point=tuple(point))
         for n, point in enumerate(points)
     ]
-    mapped = FieldMap(magnetic.fit(takes, Job())).at(np.column_stack([points, np.zeros(6)]))
+    mapped = FieldMap(*magnetic.fit(takes, Job())).at(np.column_stack([points, np.zeros(6)]))
     assert (np.abs(mapped[:, 2] - field_at(points)[:, 2]) < 2 * mapped[:, 4]).all()
 
 
 def test_proposals_fit_the_reading_and_a_magnet_is_alien(bundle, drive):
-    sense, reading = MagneticSense(bundle.senses[0]), drive.readings[0][:1]
-    sense.hear(reading)
-    evidence, rng = sense.observe(True, None), np.random.default_rng(0)
-    proposed, anywhere = evidence.propose(500, rng), rng.uniform((-2, -2, -np.pi), (2, 2, np.pi), (500, 3))
+    sense, field_ut = MagneticSense(bundle.senses[0], bundle.site), drive.readings[0].field_ut[0]
+    measurement, rng = (
+        sense.measure(Window({0: field_ut - SURVEY_OFFSET_UT}, knows_turns=True)),
+        np.random.default_rng(0),
+    )
+    proposed, anywhere = measurement.propose(500, rng), rng.uniform((-2, -2, -np.pi), (2, 2, np.pi), (500, 3))
     fits = [
-        evidence.log_ratio(poses, np.tile(sense.first_memory, (500, 1))) for poses in (proposed, anywhere)
+        measurement.log_likelihood(poses, np.tile(sense.first_memory, (500, 1)), 1.0)
+        for poses in (proposed, anywhere)
     ]
     assert np.median(fits[0]) > 1 > -1 > np.median(fits[1])
-    assert evidence.novelty < 1
-    sense.empty_pool()
-    sense.hear(Magnetic(t=reading.t + 1, field_ut=reading.field_ut + 200))
-    assert sense.observe(True, None).novelty > ALIEN
+    assert measurement.novelty < 1
+    assert sense.measure(Window({0: field_ut + 200})).novelty > ALIEN
 
 
 def test_a_second_magnetometer_is_refused(bundle, drive):
-    sense = MagneticSense(bundle.senses[0])
+    sense = MagneticSense(bundle.senses[0], bundle.site)
     sense.hear(drive.readings[0][:1])
     with pytest.raises(UserError, match="one magnetometer"):
         sense.hear(replace(drive.readings[0][1:2], name="rear"))

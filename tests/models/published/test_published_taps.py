@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from models.senses.evidence import Bounds
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Images, Magnetic
@@ -25,6 +24,8 @@ from models.senses.published.taps import (
     inputs_at,
     texture,
 )
+from models.site.floors import Atlas, Bounds, Floor
+from models.site.prior import Site
 
 OFFSETS_HZ = np.linspace(-1e6, 1e6, 8)
 
@@ -137,12 +138,11 @@ def test_classes_answer_with_the_best_point_and_keep_the_rival_as_evidence():
     answer, logits = Classes([(0, 0), (4, 0), (8, 0)], 0.1), np.log([0.6, 1e-6, 0.4])
     assert answer.decode(logits).tolist() == [0, 0]
     calibration, poses = Calibration(scale_m=2, memory_s=1, on_cells=0.95), np.c_[answer.centres, [0, 0, 0]]
-    whole, half = (
-        answer.evidence(0, logits, calibration, Bounds(0, 0, 8, 2), share).log_ratio(poses, poses[:, :0])
-        for share in (1, 0.5)
+    site = Site(Atlas([Floor("", Bounds(0, 0, 8, 2))]), answer.centres)
+    best, unlikely, rival = answer.measurement(logits, calibration, site).log_likelihood(
+        poses, poses[:, :0], 1.0
     )
-    assert whole[0] > whole[2] > whole[1]
-    np.testing.assert_allclose(half, whole / 2)
+    assert best > rival > unlikely
 
 
 def test_axis_bins_answer_with_each_axis_expectation():

@@ -5,22 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from models.senses.rssi.scans import scan_ends
-from models.senses.rssi.sense import RssiSense
-from models.senses.rssi.signal_map import FREEDOM, GAIN_DB, OUTLIER_MISFIT, STEP_DB, compare
-from scipy.stats import norm
-from scipy.stats import t as student
 
 from agent.estimator.engine import Engine
+from agent.estimator.pool import Pool
+from agent.estimator.replay import in_chunks, replay
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Rssi, Truth
 from models.recording import Recording
 from models.senses.knn import fit_knn, locate_knn
+from models.senses.radio.fingerprints import scan_ends
+from models.senses.radio.scans import ScanSense
 from models.senses.sense import UNFAMILIAR
-from models.training import rssi
 from models.training.job import Job
+from models.training.radio import scans as rssi
 from tests.support.small_survey import bundle_of, changed, fixes_of, scores_of
 
 ACCESS_POINTS = np.random.default_rng(0).uniform((-25, -25), (45, 35), (300, 2))
@@ -114,16 +111,17 @@ def test_a_carried_laptop_is_placed_by_its_next_scan(home):
     assert place_of(fixes[-1]) == PLACES[1]
 
 
-def evidence_of(bundle, reading):
-    sense = RssiSense(bundle.senses[0])
-    sense.hear(reading)
-    return sense.observe(True, None)
+def measurement_of(bundle, reading):
+    engine = Engine(bundle)
+    list(replay(engine, in_chunks([reading])))
+    engine.fix(reading.t[-1] + 2)
+    return engine.pools[0].measurement
 
 
 def test_unknown_rooms_and_buildings_are_novel(home):
-    assert max(evidence_of(home, in_room(room, 2, 9)).novelty for room in ROOMS) < 1
+    assert max(measurement_of(home, in_room(room, 2, 9)).novelty for room in ROOMS) < 1
     assert (
-        min(evidence_of(home, in_room(room, 2, 9)).novelty for room in [(12, 0), (4, 10), (30, 20)])
+        min(measurement_of(home, in_room(room, 2, 9)).novelty for room in [(12, 0), (4, 10), (30, 20)])
         > UNFAMILIAR
     )
     reading = in_room(ROOMS[0], 1, 9)
@@ -136,13 +134,17 @@ def test_unknown_rooms_and_buildings_are_novel(home):
 def test_a_cached_scan_is_no_news(home, hall):
     scan = scans(np.zeros(1), [ROOMS[4]], 3)
     again = Rssi.join([replace(scan, t=scan.t + 2 * n) for n in range(10)])
-    np.testing.assert_allclose(evidence_of(home, again).ratio, evidence_of(home, scan).ratio)
-    sense = RssiSense(hall.senses[0])
-    sense.hear(scan)
-    assert sense.observe(False, None)
-    sense.hear(replace(scan, t=scan.t + 2))
-    assert sense.has_changed() is None
-    assert sense.observe(False, None) is None
+    poses, memory = np.c_[PLACES, np.zeros(6)], np.tile(ScanSense.first_memory, (6, 1))
+    likelihoods = [measurement_of(home, r).log_likelihood(poses, memory.copy(), 1.0) for r in (again, scan)]
+    np.testing.assert_allclose(*likelihoods, rtol=1e-5)
+    pool, spoke = Pool(0, ScanSense(hall.senses[0], hall.site), 1.0), []
+    for now in (0.0, 2.0):
+        pool.sense.hear(replace(scan, t=scan.t + now))
+        pool.gather(now)
+        assert not (look := pool.look()) or not look.has_changed
+        pool.add_news()
+        spoke.append(pool.in_passing(now, now, None, False) is not None)
+    assert spoke == [True, False]
 
 
 def test_models_hold_no_address_and_each_survey_has_its_own_salt(rooms, home, hall):
@@ -169,24 +171,3 @@ def test_a_scan_that_lasts_seconds_is_one_scan():
 def test_scans_outside_the_labels_are_refused():
     with pytest.raises(UserError, match="clocks"):
         rssi.fit([changed(walk((0.1, 0.1), 5, 0), Rssi, lambda r: replace(r, t=r.t + 1000))], Job())
-
-
-@given(st.integers(0, 2**32), st.integers(1, 30))
-def test_comparing_equals_its_plain_twin(seed, count):
-    rng = np.random.default_rng(seed)
-    levels, dbm = rng.integers(60, 190, (count, 7), np.uint8), rng.uniform(-95, -30, count)
-    variance, noise = rng.uniform(1, 50, 7), rng.uniform(0, 9, count)
-    excess, spread = dbm[:, None] + STEP_DB * levels, variance + noise[:, None]
-    weight = 1 / spread
-    for _ in range(3):
-        precision = weight.sum(axis=0) + GAIN_DB**-2
-        gain = (weight * excess).sum(axis=0) / precision
-        weight = (FREEDOM + 1) / ((FREEDOM + 1) * spread + (excess - gain) ** 2)
-    twin = student.logpdf(excess, FREEDOM, gain, np.sqrt(spread)).sum(axis=0)
-    twin += norm.logpdf(gain, 0, GAIN_DB) - np.log(precision) / 2
-    twin_misfit = (
-        np.minimum((excess - gain) ** 2 / spread, OUTLIER_MISFIT).sum(axis=0) + (gain / GAIN_DB) ** 2
-    )
-    log_likelihood, misfit = compare(levels, variance, dbm, noise)
-    np.testing.assert_allclose(log_likelihood - log_likelihood[0], twin - twin[0], atol=1e-7)
-    np.testing.assert_allclose(misfit, twin_misfit / count)
