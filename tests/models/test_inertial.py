@@ -9,7 +9,14 @@ from models.motion.inertial import InertialTracker
 
 T = np.arange(1000) / 50
 GAIN = 0.45
-MOUNTS = {"level": (0, 0), "pitched": (0, 12), "rolled": (25, 0), "both": (-30, 40), "sideways": (90, 0), "upside down": (180, 0)}
+MOUNTS = {
+    "level": (0, 0),
+    "pitched": (0, 12),
+    "rolled": (25, 0),
+    "both": (-30, 40),
+    "sideways": (90, 0),
+    "upside down": (180, 0),
+}
 
 
 def as_sensed(vectors, mount):
@@ -21,7 +28,8 @@ def inertial(mount="level", lift=0 * T, turn_rad_s=0.0):
     return Inertial(
         t=T,
         acceleration=as_sensed(np.outer(9.8 + lift, (0, 0, 1)), mount) + rng.normal(0, 0.1, (len(T), 3)),
-        rotation=as_sensed(np.outer(turn_rad_s + 0 * T, (0, 0, 1)), mount) + rng.normal(0, 0.003, (len(T), 3)),
+        rotation=as_sensed(np.outer(turn_rad_s + 0 * T, (0, 0, 1)), mount)
+        + rng.normal(0, 0.003, (len(T), 3)),
     )
 
 
@@ -55,10 +63,10 @@ def test_a_sensor_that_stands_on_end_still_gives_the_vertical_and_the_strength()
 @pytest.mark.parametrize("mount", ["level", "both", "upside down"])
 @pytest.mark.parametrize("steps_per_s", [1.4, 2.0])
 def test_a_gait_gives_its_steps_at_weinbergs_length(mount, steps_per_s):
-    path = InertialTracker(GAIN).hear(inertial(mount, gait(steps_per_s)))
+    path = InertialTracker(GAIN).hear(inertial(mount, gait(steps_per_s) * (T > 2) * (T < 17)))
     smoothed_swing = 5 / (1 + (steps_per_s / 3) ** 2)
     stride_m = GAIN * smoothed_swing**0.25
-    assert path.pose[-1, 0] / stride_m == pytest.approx(20 * steps_per_s, abs=2)
+    assert path.pose[-1, 0] / stride_m == pytest.approx(15 * steps_per_s, abs=1.5)
     assert abs(path.pose[-1, 1]) < 0.2
 
 

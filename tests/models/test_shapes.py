@@ -1,4 +1,4 @@
-"""The shapes of likelihoods, and that every measurement draws its proposals with the density that it states."""
+"""The shapes of likelihoods, and that every measurement draws its proposals with the density it states."""
 
 import numpy as np
 import pytest
@@ -70,13 +70,17 @@ def of_the_radio():
 def of_two_cameras():
     geometry = Geometry(sharpness=30, reach_m=0.7, column_rad=0.15, nearness=0.33, aim_rad=0.2)
     matches = Matches(np.array([[6.0, 6, 1], [12, 9, -2]]), np.array([0.5, 0.48]), np.array([1.0, -2]))
-    return ViewMeasurement([Sighting(matches, geometry, m) for m in (Mount(0.4, 0, 0), Mount(0, 0.3, 2))], 400)
+    return ViewMeasurement(
+        [Sighting(matches, geometry, m) for m in (Mount(0.4, 0, 0), Mount(0, 0.3, 2))], 400
+    )
 
 
 MEASUREMENTS = {
     "a spread": lambda: Spread(np.array([8.0, 11]), 1.0, SITE),
     "cells": lambda: CellShares(CELLS, np.array([0.6, 0.2]), 0.8, SITE),
-    "cells and a spread": lambda: CellShares(CELLS, np.array([0.3, 0.2]), 0.8, SITE, Spread(CELLS[0, :2], 2, SITE)),
+    "cells and a spread": lambda: CellShares(
+        CELLS, np.array([0.3, 0.2]), 0.8, SITE, Spread(CELLS[0, :2], 2, SITE)
+    ),
     "routes": lambda: RouteShares(CELLS, np.array([0.5, 0.1]), 0.8, SITE, cell_count=50, odds=3.0),
     "the field's strengths": lambda: of_the_field(False),
     "the field's vector": lambda: of_the_field(True),

@@ -1,7 +1,6 @@
 """Surveys that are flawed or very small."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -57,7 +56,9 @@ def test_a_reset_of_odometry_is_bridged_and_named(caplog):
     take = drive()
     wheels = take.readings[0].pose
     wheels[150:] = step_between(wheels[150], wheels[150:])
-    np.testing.assert_allclose(without_flaws(take).readings[0].pose[:, :2], drive().readings[0].pose[:, :2], atol=0.15)
+    np.testing.assert_allclose(
+        without_flaws(take).readings[0].pose[:, :2], drive().readings[0].pose[:, :2], atol=0.15
+    )
     (message,) = caplog.messages
     assert re.match(r"monday/loop: odometry was reset at 15\.1 s", message)
 
@@ -89,7 +90,10 @@ def test_one_far_label_of_a_route_is_refused_by_name_and_a_far_origin_is_not():
 
 def named_rooms(count):
     rooms = {"kitchen": (0, 0), "study": (6, 0)}
-    return [Recording("day", name, [scans(at, count, n)], place=name) for n, (name, at) in enumerate(rooms.items())]
+    return [
+        Recording("day", name, [scans(at, count, n)], place=name)
+        for n, (name, at) in enumerate(rooms.items())
+    ]
 
 
 @pytest.mark.parametrize("count", [1, 3])

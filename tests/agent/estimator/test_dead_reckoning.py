@@ -34,7 +34,11 @@ def compass(path, disturbed=0.0):
 
 def turns(of_wheels, of_gyroscope):
     """The reckoned turn at each time."""
-    reckoning, wheels, inertial = DeadReckoning(MotionModel()), odometry(path_of(of_wheels), T), gyroscope(of_gyroscope)
+    reckoning, wheels, inertial = (
+        DeadReckoning(MotionModel()),
+        odometry(path_of(of_wheels), T),
+        gyroscope(of_gyroscope),
+    )
     found = []
     for n, now in enumerate(T):
         reckoning.hear_wheels(wheels[n : n + 1])
@@ -64,7 +68,9 @@ def test_a_walker_is_followed_by_steps_without_trailing():
     heading = t / 5
     path = np.column_stack([10 + 6 * np.sin(heading), 10 - 6 * np.cos(heading), heading])  # at 1.2 m/s
     lift = 9.8 + 2.5 * np.sin(4 * np.pi * t)
-    inertial = Inertial(t=t, acceleration=np.outer(lift, (0, 0, 1)), rotation=np.tile([0, 0, 0.2], (len(t), 1)))
+    inertial = Inertial(
+        t=t, acceleration=np.outer(lift, (0, 0, 1)), rotation=np.tile([0, 0, 0.2], (len(t), 1))
+    )
     engine = Engine(bundle(is_walked=True, usual_speed=1.2, top_speed=2.5))
     fixes = run(tags(path[99::100], t[99::100]), inertial, engine=engine)
     assert errors(fixes, path[4::5])[150:].mean() < 0.3  # a tag every 2.4 m
@@ -72,7 +78,7 @@ def test_a_walker_is_followed_by_steps_without_trailing():
 
 
 def live(engine, readings, behind_s):
-    """Each reading arrives when it is made. Odometry's stamps are behind the time by so much, at each time."""
+    """Each reading arrives when it is made. Odometry's stamps are so far behind."""
     wheels, *others = readings
     wheels = replace(wheels, t=wheels.t - behind_s)
     fixes = []
@@ -113,7 +119,11 @@ def test_a_clock_that_is_put_right_is_no_longer_named():
     assert not engine.problems
 
 
-@pytest.mark.parametrize("turn_rad_s", [WEAVING, 0 * T, 0.2 + 0 * T, np.sin(2 * T)], ids=["weaving", "straight", "circling", "periodic"])
+@pytest.mark.parametrize(
+    "turn_rad_s",
+    [WEAVING, 0 * T, 0.2 + 0 * T, np.sin(2 * T)],
+    ids=["weaving", "straight", "circling", "periodic"],
+)
 def test_no_offset_is_invented(turn_rad_s):
     path, rng = path_of(turn_rad_s), np.random.default_rng(0)
     wandering = np.convolve(rng.normal(0, 2, len(T)), np.ones(25) / 25, "same")

@@ -58,7 +58,9 @@ def assert_is_exact(updates):
     assert belief.weight.sum() + belief.anywhere + belief.unsurveyed == pytest.approx(1)
     assert belief.unsurveyed == pytest.approx(unsurveyed, rel=0.1)
     found = estimate(belief, SITE)
-    distance, of_particles = (np.hypot(p[:, 0] - found.x, p[:, 1] - found.y) for p in (NODES, belief.particles))
+    distance, of_particles = (
+        np.hypot(p[:, 0] - found.x, p[:, 1] - found.y) for p in (NODES, belief.particles)
+    )
     for radius in (0.5, 1, 2, 4, 8):
         within = belief.weight @ (of_particles < radius) + belief.anywhere * PRIOR @ (distance < radius)
         assert within == pytest.approx(weight @ (distance < radius), abs=0.03)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from agent.estimator.constants import FALSE_CHANGE, SURE_TO_STAND
 from agent.estimator.modes import Look, Modes
 
 TELLING_M = 0.25
@@ -17,7 +18,7 @@ def carried_times(senses, reports_standing, speed=0.5, rate_hz=10, seconds=15):
         seen = [(str(n), sense(now)) for n, sense in enumerate(senses)]
         looks = [Look(name, changed, 1 / rate_hz, TELLING_M) for name, changed in seen if changed is not None]
         modes.update(1 / rate_hz, looks, reports_standing)
-        carried += [now] * (modes.carried > 0.5)
+        carried += [now] * modes.is_carried
     return carried
 
 
@@ -27,9 +28,10 @@ def during(start_s, end_s, otherwise=False):
 
 def test_a_slow_body_goes_on_until_a_sense_objects():
     assert carried_times([during(0, 0.05, None)], False, speed=0.1, seconds=100)[-1] >= 30
-    # A body that moves shows a change within a few times this long.
-    telling_s = TELLING_M / 0.1
-    assert telling_s < carried_times([during(0, 0.05)], False, speed=0.1, seconds=40)[-1] < 3 * telling_s
+    # A change gives odds of up to 100, and each such time without one divides them by e.
+    telling_s, most_odds = TELLING_M / 0.1, 1 / (FALSE_CHANGE * SURE_TO_STAND)
+    last_s = carried_times([during(0, 0.05)], False, speed=0.1, seconds=40)[-1]
+    assert telling_s < last_s < np.log(most_odds) * telling_s
 
 
 @pytest.mark.parametrize(

@@ -81,9 +81,13 @@ def test_four_mounted_cameras_place_a_body_beside_the_surveyed_route():
         shift = (turn + GEOMETRY.nearness * left_m) / GEOMETRY.column_rad
         sightings.append(Sighting(one_match(mount, shift), GEOMETRY, Mount(*mount)))
     measurement = ViewMeasurement(sightings, 100.0)
-    proposed = measurement.propose(2000, np.random.default_rng(0))
+    proposed = measurement.propose(20_000, np.random.default_rng(0))
     proposed[:, 2] = wrap(proposed[:, 2])
-    assert np.median(proposed, axis=0) == pytest.approx(body, abs=0.05)
+    weight = np.exp(measurement.log_likelihood(proposed, NO_MEMORY, 1.0)) / measurement.proposal_density(
+        proposed
+    )
+    median = np.quantile(proposed, 0.5, axis=0, weights=weight, method="inverted_cdf")
+    assert median == pytest.approx(body, abs=0.05)
     here, on_route = measurement.log_likelihood(np.array([body, [0, 0, 0.1]]), NO_MEMORY, 1.0)
     assert here > on_route + 5
 

@@ -54,15 +54,20 @@ def test_matern_equals_its_formula(seed):
 def plain_log_likelihood(field, place, heading, unsurveyed, exponent, memory):
     level = complex(*place[:2]) * np.exp(-1j * heading)
     misfit, variance = field - (level.real, level.imag, place[2]), place[[3, 3, 4]] ** 2
-    accounts = [(np.zeros(3), variance), (memory[:3], variance + exponent * memory[[3, 3, 4]])]
+    accounts = [
+        (np.zeros(3), variance),
+        (memory[:3], variance + exponent * memory[[3, 3, 4]]),
+        (memory[7:10], variance / 5 + matching.DISTURBANCE_STEP_UT**2),
+    ]
     density = np.array([multivariate_t(mean, np.diag(shape), df=4).pdf(misfit) for mean, shape in accounts])
-    smooth = multivariate_t(np.zeros(3), np.diag(np.maximum(variance, unsurveyed[1])), df=4).pdf(np.zeros(3))
-    elsewhere = unsurveyed[0] or matching.USUAL_FIT * smooth
     offset = memory[5] + exponent * matching.SWITCH * (1 - 2 * memory[5])
-    return np.log(np.array([1 - offset, offset]) @ (density / elsewhere) ** exponent) / exponent
+    begins, ends = matching.DISTURBANCE_BEGINS * (1 - memory[6]), matching.DISTURBANCE_ENDS * memory[6]
+    disturbed = memory[6] + min(exponent, 1) * (begins - ends)
+    prior = np.array([(1 - disturbed) * (1 - offset), (1 - disturbed) * offset, disturbed])
+    return np.log(prior @ (density / unsurveyed) ** exponent) / exponent
 
 
-@given(seeds, st.floats(0.001, 2), st.sampled_from([(1e-4, 0.0), (0.0, 4.0)]))
+@given(seeds, st.floats(0.001, 2), st.floats(1e-6, 0.1))
 def test_matching_equals_its_plain_twin(seed, exponent, unsurveyed):
     rng = np.random.default_rng(seed)
     field, heading = rng.normal(0, 3, 3), rng.uniform(-4, 4, 3)
@@ -87,7 +92,7 @@ def test_the_offset_is_found_as_the_body_turns(has_headings):
             np.array([[20.0, 0, -45, 1, 1]]),
             np.array([heading]),
             has_headings,
-            (1e-4, 0.0),
+            1e-4,
             0.5,
             memory,
         )
@@ -97,7 +102,7 @@ def test_the_offset_is_found_as_the_body_turns(has_headings):
 
 def test_matching_refuses_too_little_memory():
     with pytest.raises(ValueError, match="memory"):
-        match(np.zeros(3), np.ones((2, 5)), np.zeros(2), True, (1.0, 0.0), 1.0, np.zeros((2, 3)))
+        match(np.zeros(3), np.ones((2, 5)), np.zeros(2), True, 1.0, 1.0, np.zeros((2, 3)))
 
 
 @pytest.mark.parametrize("has_headings", [True, False])

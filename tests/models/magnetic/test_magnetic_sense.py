@@ -128,12 +128,11 @@ def test_the_sensor_may_be_tilted_on_its_side_or_upside_down(bundle, drive, axis
     assert scores_of(bundle, take, 20).error.mean() < 0.06
 
 
-def test_a_survey_without_headings_still_locates(survey, drive):
+def test_a_survey_without_headings_still_locates(survey, bundle, drive):
     blind = [
         replace(take, truth=replace(take.truth, pose=take.truth.pose * (1, 1, np.nan))) for take in survey
     ]
-    # Odometry would give the headings back.
-    bundle = bundle_of([replace(take, readings=take.of(Magnetic)) for take in blind], magnetic)
+    bundle = bundle.with_senses(magnetic.fit(blind, Job()))
     assert not bundle.senses[0].settings["has_headings"]
     assert scores_of(bundle, drive, 25).error.mean() < 0.2
 
@@ -162,7 +161,7 @@ def test_a_track_must_prove_itself_and_for_longer_if_it_needs_an_offset(bundle, 
 def test_a_reading_that_repeats_exactly_on_the_move_is_no_evidence(bundle, drive):
     pool, (field,), spoke = Pool(0, MagneticSense(bundle.senses[0], bundle.site), 1.0), drive.of(Magnetic), []
     for n in range(0, 100, 10):
-        pool.sense.hear(replace(field[n : n + 10], field_ut=field.field_ut[min(n, 50) :][:10]))
+        pool.sense.hear(replace(field[n : n + 10], field_ut=field.field_ut[[min(n, 50)] * 10]))
         pool.gather(now := field.t[n + 9])
         spoke.append(pool.in_passing(now, n / 50, None, True) is not None)
     assert spoke == [True] * 6 + [False] * 4

@@ -22,7 +22,9 @@ def scene(seed, count):
     quantity, node = chance.nonzero()
     entries = quantity, node, chance[quantity, node], level[quantity, node]
     arrays = rm.RadioMap.as_arrays(GRID, entries, rng.uniform(2, 8, QUANTITIES), rng.random(QUANTITIES) < 0.7)
-    heard = rm.Heard(rng.permutation(QUANTITIES)[:count], rng.uniform(1, 70, count), rng.uniform(0.2, 1, count))
+    heard = rm.Heard(
+        rng.permutation(QUANTITIES)[:count], rng.uniform(1, 70, count), rng.uniform(0.2, 1, count)
+    )
     return rm.RadioMap(arrays), chance, level, heard
 
 
@@ -73,7 +75,9 @@ def test_a_step_for_the_receiver_equals_its_plain_twin(seed, exponent):
 
 
 def channels(seed, subcarriers=30):
-    return np.random.default_rng(seed).normal(size=(3, subcarriers, 2, 4)).astype(np.float32).view(np.complex64)
+    return (
+        np.random.default_rng(seed).normal(size=(3, subcarriers, 2, 4)).astype(np.float32).view(np.complex64)
+    )
 
 
 @given(seeds, st.integers(4, 64), st.floats(-6, 3))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from agent.estimator.engine import Engine
+from agent.estimator.places import SPACING_M
 from agent.estimator.pool import Pool
 from agent.estimator.replay import in_chunks, replay
 from firmware_bridge.errors import UserError
@@ -23,7 +24,9 @@ from tests.support.small_survey import bundle_of, changed, fixes_of, scores_of
 ACCESS_POINTS = np.random.default_rng(0).uniform((-25, -25), (45, 35), (300, 2))
 ADDRESSES = 0x02AA_BBCC_0000 + np.arange(len(ACCESS_POINTS), dtype=np.uint64)
 ROOMS = [(0, 0), (4, 0), (8, 0), (0, 5), (4, 5), (8, 5)]
-PLACES = [(10.0 * n, 0.0) for n in (3, 0, 4, 1, 5, 2)]  # made up, and unrelated to the rooms' true layout
+PLACES = [
+    (SPACING_M * n, 0.0) for n in (3, 0, 4, 1, 5, 2)
+]  # made up, and unrelated to the rooms' true layout
 
 
 def scans(times, positions, seed, walls_db=0.0, lasting_s=0.0):
@@ -42,7 +45,7 @@ def in_room(room, count, seed, start_s=0.0):
 
 
 def standing(reading, point=None):
-    return Recording("day", str(point), [reading], point=point)
+    return Recording("day", str(point), [reading], point=point, has_coordinates=False)
 
 
 def place_of(fix):
