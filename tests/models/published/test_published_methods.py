@@ -10,13 +10,13 @@ from ai_edge_litert.interpreter import Interpreter
 from agent.estimator.engine import Engine
 from agent.estimator.replay import in_chunks, replay
 from agent.mapping.evaluation import score_take
-from agent.mapping.training import load_labelled, survey_card
+from agent.mapping.training import load_labelled, site_of
 from agent.survey.store import Survey
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Images, Magnetic
-from models.bundle import Bundle
 from models.bundle_file import load_bundle, pack, unpack
 from models.recording import Recording
+from models.senses import start_sense
 from models.training.job import Job
 from models.training.methods import method_named
 from tests.support.command import built_once, wayfix
@@ -30,12 +30,12 @@ def room(tmp_path_factory):
     folder = built_once(
         tmp_path_factory, "published-room", lambda at: wayfix("simulate", "-o", at, "--area", 30)
     )
-    return load_labelled(Survey.open(folder / "survey"))
+    return load_labelled(Survey.open(folder / "survey"))[0]
 
 
 def train(method, takes, job):
-    senses = method_named(method).fit(takes, job)
-    return unpack(pack(Bundle(survey_card(takes, "frame", True, method, job), senses)), self_test=True)
+    site, takes = site_of(takes, "frame", True, method, job, {})
+    return unpack(pack(site.with_senses(method_named(method).fit(takes, job))), self_test=True)
 
 
 def standing(visit, point, drift=0.0):
@@ -94,9 +94,9 @@ def test_djmdan_aligns_a_drifted_site_with_the_survey():
     """Whether each point then keeps its own class varies with the seed, so the error would prove little."""
 
     def logits(bundle, take):
-        engine = Engine(bundle, track=False)
-        list(replay(engine, in_chunks(take.readings)))
-        return engine.seats[0].sense._pool_output
+        sense = start_sense(bundle.senses[0], bundle.site)
+        sense.hear(take.readings[0])
+        return sense.take_features()[0][1][-1, : len(POINTS)]
 
     def gap(bundle):
         old, new = (np.array([logits(bundle, standing(5, p, drift)) for p in POINTS]) for drift in (0, 2))
