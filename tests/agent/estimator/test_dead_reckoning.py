@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from agent.estimator.clock_offset import LEAST_S
 from agent.estimator.dead_reckoning import DeadReckoning
 from agent.estimator.engine import Engine
 from firmware_bridge.readings import Inertial, Magnetic
@@ -90,7 +91,7 @@ def live(engine, readings, behind_s):
 
 
 def assert_is_named(engine, behind_s):
-    assert engine.dead_reckoning.clock.seconds == pytest.approx(behind_s, abs=0.15)
+    assert engine.dead_reckoning.clock.seconds == pytest.approx(behind_s, abs=LEAST_S)
     (problem,) = engine.problems
     assert "Odometry's clock" in problem and ("behind" if behind_s > 0 else "ahead") in problem
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent.estimator.constants import MOST_SEARCHING
 from agent.estimator.engine import Engine
 from firmware_bridge.readings import Inertial
 from models.site.floors import Bounds
@@ -179,7 +180,7 @@ def test_hints_that_keep_coming_at_a_stop_do_not_pile_up_particles():
         engine.hear(standing_at(5, 5, np.array([now])))
         engine.fix(now)
         counts.append(len(engine.filter.belief))
-    assert counts[-1] < 1.5 * max(counts[:10])
+    assert max(counts) < 1.5 * MOST_SEARCHING
 
 
 @pytest.mark.parametrize("speed", [0.5, 0.05])
@@ -206,7 +207,8 @@ def test_a_turn_that_only_the_gyroscope_sees_does_not_scatter_a_standing_track()
     inertial = Inertial(t=T, acceleration=np.tile([0, 0, 9.8], (len(T), 1)), rotation=rate)
     fixes = run(standing_at(10, 10, T[4::5]), inertial, engine=engine)
     assert not engine.is_standing
-    assert max(fix.radius95 for fix in fixes if fix.t > 28) < 1.5
+    # The tag would have shown a move within a second, and speaks again in half a second.
+    assert max(fix.radius95 for fix in fixes if fix.t > 28) < 1.5 * engine.bundle.card.motion.top_speed
 
 
 def test_after_a_suspend_it_claims_nothing_until_it_hears_again():

@@ -39,11 +39,11 @@ def test_the_four_terms_equal_their_plain_twins(seed, count, gain, doubt, sensit
     of_heard = counted @ np.log(chance.clip(rm.LEAST_CHANCE, rm.MOST_CHANCE)) / root
     of_missed = sensitivity * (is_strength - counted) @ np.log1p(-chance.clip(0, rm.MOST_CHANCE)) / root
 
-    of_level = []
+    of_level, most_db = [], rm.OUTLIER_SIGMAS * radio_map.spread_db + rm.GAIN_DB
     for chances, levels in zip(chance.T, level.T, strict=True):
         # The Mahalanobis distance, where all strengths share the error of the gain.
         kept = chances * share > 0
-        excess = ((db - levels).clip(-rm.OUTLIER_DB, rm.OUTLIER_DB) - gain * is_strength)[kept]
+        excess = ((db - levels).clip(-most_db, most_db) - gain * is_strength)[kept]
         covariance = np.diag(radio_map.spread_db[kept] ** 2 / (chances * share)[kept])
         covariance += (doubt + rm.SHADOW_DB**2) * np.outer(is_strength[kept], is_strength[kept])
         squared = excess @ np.linalg.solve(covariance, excess)
@@ -72,6 +72,13 @@ def test_a_step_for_the_receiver_equals_its_plain_twin(seed, exponent):
         sensitivity + 0.1 * exponent * (np.minimum(4 / (sums[:, rm.EXPECTED] + 1), 1) - sensitivity),
     ]
     np.testing.assert_allclose(memory.T, twin, atol=1e-9)
+
+
+@given(seeds, st.integers(0, len(GRID) - 1))
+def test_one_nodes_entries_are_those_of_the_dense_tables(seed, node):
+    radio_map, chance, level, heard = scene(seed, 5)
+    twin = np.array([chance, level * (chance > 0)])[:, heard.quantities, node]
+    np.testing.assert_allclose(rm._at_node(*radio_map._entries, heard.quantities, node), twin)
 
 
 def channels(seed, subcarriers=30):
