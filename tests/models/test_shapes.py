@@ -55,7 +55,9 @@ def of_the_field(uses_heading):
     table = np.column_stack([20 + x / 2, y - 10, y - 50, 1 + 0 * x, 1 + 0 * x])
     settings = {"has_headings": True, "noise_ut": 0.3, "rate_hz": 10, "usual_speed": 1, "persistence_m": 1}
     model = SenseModel("magnetic", settings, field_map.as_arrays(GRID, table, np.ones(len(GRID), bool)))
-    return FieldMeasurement(np.array([15.0, 20, -42]), field_map.FieldMap(model), None, uses_heading)
+    return FieldMeasurement(
+        np.array([15.0, 20, -42]), field_map.FieldMap(model), None, np.ones(2), uses_heading=uses_heading
+    )
 
 
 def of_the_radio():

@@ -60,6 +60,7 @@ def plain_log_likelihood(field, place, heading, unsurveyed, exponent, memory):
         (memory[7:10], variance / 5 + matching.DISTURBANCE_STEP_UT**2),
     ]
     density = np.array([multivariate_t(mean, np.diag(shape), df=4).pdf(misfit) for mean, shape in accounts])
+    density[2] *= matching.DISTURBED_FIT
     offset = memory[5] + exponent * matching.SWITCH * (1 - 2 * memory[5])
     begins, ends = matching.DISTURBANCE_BEGINS * (1 - memory[6]), matching.DISTURBANCE_ENDS * memory[6]
     disturbed = memory[6] + min(exponent, 1) * (begins - ends)
