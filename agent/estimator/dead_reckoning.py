@@ -51,7 +51,10 @@ class DeadReckoning:
 
     def knows_stops(self, now: float) -> bool:
         """Whether no move means that the body stands, unless somebody has lifted it."""
-        return self.wheels.is_fresh(now) or (self._model.is_walked and self.steps.is_fresh(now))
+        return self.wheels.is_fresh(now) or self.is_on_foot(now)
+
+    def is_on_foot(self, now: float) -> bool:
+        return self._model.is_walked and self.steps.is_fresh(now) and not self.wheels.is_fresh(now)
 
     def gyroscope_turn(self, start: float, now: float) -> float | None:
         if not self.steps.is_fresh(now):
@@ -97,7 +100,7 @@ class DeadReckoning:
             return None
         pose = self.steps.pose_at(now)
         step = step_to(self._walked_to or pose, pose)
-        is_on_foot = self._model.is_walked and not self.wheels.is_fresh(now)
+        is_on_foot = self.is_on_foot(now)
         has_moved = math.hypot(step[0], step[1]) >= MIN_TRAVEL_M
         has_moved = has_moved or (is_on_foot and abs(step[2]) >= MIN_TURN_ON_FOOT_RAD)
         if has_moved or not (is_on_foot and self._walked_to):

@@ -218,9 +218,14 @@ class Engine:
                 pool.empty()
             return reckoned
         elapsed_s = max(now - self._last_t, 0.0) or self.period_s
-        looks = [look for pool in self._lookouts if (look := pool.look())]
+        # A hand that sways turns a compass, and a walker cannot be carried off without taking steps.
+        is_in_hand = reckoning.is_on_foot(now)
+        lookouts = [
+            p for p in self._lookouts if not (is_in_hand and p.measurement and p.measurement.uses_heading)
+        ]
+        looks = [look for pool in lookouts if (look := pool.look())]
         turn_rad = reckoning.gyroscope_turn(now - elapsed_s, now)
-        if abs(turn_rad or 0.0) > TURNING_RAD_PER_S * elapsed_s and not card.motion.is_walked:
+        if abs(turn_rad or 0.0) > TURNING_RAD_PER_S * elapsed_s and not is_in_hand:
             looks.append(Look("gyroscope", True, elapsed_s, math.inf))
         moved = self._modes.update(elapsed_s, looks, reckoning.knows_stops(now))
         changes = [look for look in looks if look.has_changed]

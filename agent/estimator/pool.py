@@ -75,7 +75,7 @@ class Pool:
 
     def gather(self, now: float) -> None:
         """Take the sense's new features, and cut each channel's newest window."""
-        heard, self._fresh = self.sense.take_features(), {}
+        heard, self._fresh = self.sense.take_features(now), {}
         if not heard:
             return
         self._gap_s, self.heard_t = min(now - self.heard_t, POOL_MEMORY_S), now

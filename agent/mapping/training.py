@@ -132,10 +132,7 @@ def train_recordings(
             break
 
     weights = validation.weigh_senses(trials) if trials else {}
-    trials = [
-        replace(t, bundle=t.bundle.with_senses(validation.with_weights(t.bundle.senses, weights)))
-        for t in trials
-    ]
+    trials = [trial.weighted(weights) for trial in trials]
     held_out, from_survey_m = validation.judge(trials, parts, baselines, card) or (None, None)
     if held_out:
         card = validation.calibrated(card, held_out, parts)

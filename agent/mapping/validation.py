@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
+from agent.estimator.engine import RATE_HZ
 from agent.estimator.places import REACH_M
 from agent.mapping.evaluation import Evaluation, knn_answers, score_take
 from agent.mapping.evaluation.scoring import SETTLE_S, Scores
@@ -18,8 +19,10 @@ from models.training.splits import Split
 ENOUGH_MOVING_S, ENOUGH_ON_FOOT_S, ENOUGH_STANDING_TAKES = 240.0, 1200.0, 160
 MIN_COVERED_SHARE, MIN_INSTANTS = 0.25, 5
 STANDING_S = 30.0  # of a standing take; more adds little
-# Senses are weighed on this share of that, and a weight changes only if the error falls by this share.
-WEIGHING_SHARE, WEIGHING_STANDING_S, MIN_GAIN = 0.5, 4.0, 0.04
+# Senses are weighed on this share of that, and a weight changes only if the error falls clearly.
+WEIGHING_SHARE, WEIGHING_MOVING_S, WEIGHING_STANDING_S = 0.5, 40.0, 4.0
+WEIGHING_ON_FOOT_HZ = 2.0  # the model does not depend on the rate of fixes, and walkers' readings are slow
+MIN_GAIN, MIN_GAIN_M = 0.03, 0.005
 RADIUS_SCALES = np.geomspace(0.5, 4, 16)
 UNMEASURED_RADIUS_SCALE = 1.3
 
@@ -33,8 +36,11 @@ class Trial:
     settle_s: float
     fold: int = 0
 
-    def scores(self, track: bool = True) -> Scores:
-        return score_take(self.bundle, self.take, self.settle_s, track)
+    def scores(self, track: bool = True, rate_hz: float = RATE_HZ) -> Scores:
+        return score_take(self.bundle, self.take, self.settle_s, track, rate_hz)
+
+    def weighted(self, weights: dict[str, float]) -> "Trial":
+        return replace(self, bundle=self.bundle.with_senses(with_weights(self.bundle.senses, weights)))
 
     def shortened(self, moving_s: float, standing_s: float) -> "Trial":
         start, length_s = self.take.span[0], standing_s if self.take.point else self.settle_s + moving_s
@@ -57,34 +63,35 @@ def with_weights(senses: list[SenseModel], weights: dict[str, float]) -> list[Se
 
 
 def weigh_senses(trials: list[Trial]) -> dict[str, float]:
-    """Halve or double each sense's weight, or drop the sense, for as long as that clearly helps."""
+    """Lower each sense's weight, down to nothing, or else double it, and keep what is clearly best."""
     kinds = list(dict.fromkeys(model.kind for trial in trials for model in trial.bundle.senses))
-    weights = dict.fromkeys(kinds, 1.0)
-    if len(set(kinds) - {"pressure"}) < 2:
+    weights, kinds = dict.fromkeys(kinds, 1.0), [kind for kind in kinds if kind != "pressure"]
+    if len(kinds) < 2:
         return weights
     card = trials[0].bundle.card
-    longest_s = WEIGHING_SHARE * (ENOUGH_ON_FOOT_S / 10 if card.motion.is_walked else ENOUGH_MOVING_S / 3)
-    sample = [trial.shortened(longest_s, WEIGHING_STANDING_S) for trial in trials]
-    sample = sample[:: max(round(amount([trial.take for trial in sample], card) / WEIGHING_SHARE), 1)]
+    if card.motion.is_walked:
+        sample, rate_hz = trials, WEIGHING_ON_FOOT_HZ
+    else:
+        sample, rate_hz = (
+            [trial.shortened(WEIGHING_MOVING_S, WEIGHING_STANDING_S) for trial in trials],
+            RATE_HZ,
+        )
+        sample = sample[:: max(round(amount([trial.take for trial in sample], card) / WEIGHING_SHARE), 1)]
 
     def errors_m(tried: dict[str, float]) -> np.ndarray:
-        """Summed over each trial."""
-        weighted = (
-            replace(trial, bundle=trial.bundle.with_senses(with_weights(trial.bundle.senses, tried)))
-            for trial in sample
-        )
-        return np.array([trial.scores().error.sum() for trial in weighted])
+        return Scores.join(trial.weighted(tried).scores(rate_hz=rate_hz) for trial in sample).error
 
-    least = errors_m(weights)
-    for kind in progress([kind for kind in kinds if kind != "pressure"], "weighing senses", "sense"):
-        is_last = not any(weights[other] for other in weights.keys() - {kind, "pressure"})
-        for steps in ((0.5,) if is_last else (0.5, 0.0), (2.0,)):
+    first = errors_m(weights)
+    cap_m = 3 * first.mean() + 0.01  # so that the luck of one search decides nothing
+    least = np.minimum(first, cap_m).mean()
+    for kind in progress(kinds[::-1], "weighing senses", "sense"):
+        is_last = not any(weights[other] for other in kinds if other != kind)
+        for steps in ((0.5,) if is_last else (0.5, 0.25, 0.0), (2.0,)):
             for weight in steps:
-                errors = errors_m(weights | {kind: weight})
-                gain = least - errors
-                if gain.sum() > max(MIN_GAIN * least.sum(), gain.std() * np.sqrt(len(gain))):
-                    least, weights[kind] = errors, weight
-                elif gain.sum() < 0:
+                error = np.minimum(errors_m(weights | {kind: weight}), cap_m).mean()
+                if error < (1 - MIN_GAIN) * least - MIN_GAIN_M:
+                    least, weights[kind] = error, weight
+                elif error > least - MIN_GAIN_M / 10:
                     break
             if weights[kind] != 1:
                 break

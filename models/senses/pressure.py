@@ -89,7 +89,7 @@ class PressureSense(Sense):
         assert isinstance(reading, Pressure)
         add_rows(self._heard, 0, reading.t, np.column_stack([height_m(reading.hpa), reading.t]))
 
-    def take_features(self) -> FeatureRows:
+    def take_features(self, now: float) -> FeatureRows:
         heard, self._heard = self._heard, {}
         return heard
 

@@ -147,7 +147,7 @@ class Sense(ABC):
         """Take one source's readings since the last fix. Raises UserError if they do not fit the model."""
 
     @abstractmethod
-    def take_features(self) -> FeatureRows:
+    def take_features(self, now: float) -> FeatureRows:
         """Those of the readings heard since the last call. Their mean must make sense as features too."""
 
     @abstractmethod

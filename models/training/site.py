@@ -42,7 +42,7 @@ def fit_straying(recordings: list[Recording]) -> Straying:
     else:
         least_m = min(max(least_m, grid_spacing_m(recordings)), most_m)
     known = apart_m[np.isfinite(apart_m)]
-    usual_m = max(min(float(np.quantile(known, 0.75)) if len(known) else 0.0, most_m), least_m)
+    usual_m = max(min(float(np.quantile(known, 0.9)) if len(known) else 0.0, most_m), least_m)
     return Straying(round(usual_m, 2), round(max(min(REACH * usual_m, MOST_REACH_M), usual_m, 2.0), 2))
 
 

@@ -52,7 +52,7 @@ class TagSense(Sense):
         if reading.name == self.name:
             add_rows(self.heard, 0, reading.t, reading.xy - self.offset)
 
-    def take_features(self):
+    def take_features(self, now):
         heard, self.heard = self.heard, {}
         return heard
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from agent.estimator.engine import Engine
+from agent.estimator.engine import RATE_HZ, Engine
 from agent.estimator.replay import LayoutCheck, in_chunks, replay
 from agent.mapping.evaluation.scoring import Scores, instants, newest, score
 from agent.progress import progress
@@ -74,8 +74,10 @@ class Evaluation:
         return "\n".join(lines)
 
 
-def score_take(bundle: Bundle, take: Recording, settle_s: float, track: bool = True) -> Scores:
-    engine = Engine(bundle, track=track)
+def score_take(
+    bundle: Bundle, take: Recording, settle_s: float, track: bool = True, rate_hz: float = RATE_HZ
+) -> Scores:
+    engine = Engine(bundle, rate_hz, track)
     engine.tells_position = True  # made-up points too: they are how training scores places
     fixes = replay(engine, in_chunks(take.readings))
     return score(take, fixes, bundle.card, settle_s)

@@ -60,7 +60,7 @@ class CameraSense(Sense):
         if self._window.advance:  # it will be asked about this very frame, so keep that work out of the fix
             self._matches(name, row, self._window.focus)
 
-    def take_features(self) -> FeatureRows:
+    def take_features(self, now: float) -> FeatureRows:
         heard, self._heard = self._heard, {}
         return heard
 

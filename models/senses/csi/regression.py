@@ -60,7 +60,7 @@ class RegressionSense(Sense):
             t, rows = self._streams[index](t, h)
             self._newest[index] = t.item(len(t) // 2), rows.sum(axis=0) / len(rows)
 
-    def take_features(self) -> FeatureRows:
+    def take_features(self, now: float) -> FeatureRows:
         if len(self._newest) < len(self._streams):
             return {}
         times, rows = zip(*(self._newest.pop(n) for n in range(len(self._streams))), strict=True)

@@ -83,7 +83,7 @@ class CellSense(Sense):
             for index, t, h in self._sorter.sort(reading):
                 add_rows(self._heard, index, *self._links[index].stream(t, h))
 
-    def take_features(self) -> FeatureRows:
+    def take_features(self, now: float) -> FeatureRows:
         heard, self._heard = self._heard, {}
         return heard
 

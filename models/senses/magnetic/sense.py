@@ -133,7 +133,7 @@ class MagneticSense(Sense):
         self._name, self._mount = reading.name, Mount(reading.mount.x + lever_x, reading.mount.y + lever_y)
         add_rows(self._heard, 0, reading.t, reading.field_ut - self._settings.offset_ut)
 
-    def take_features(self) -> FeatureRows:
+    def take_features(self, now: float) -> FeatureRows:
         heard, self._heard = self._heard, {}
         return heard
 

@@ -91,7 +91,7 @@ class PublishedSense(Sense):
                 tap.hear(reading[-1:] if isinstance(reading, Images) else reading)
                 self._has_heard = True
 
-    def take_features(self) -> FeatureRows:
+    def take_features(self, now: float) -> FeatureRows:
         """One row: the network's output for the newest window, and then that window's amplitudes."""
         if not (self._has_heard and (inputs := self._newest_inputs())):
             return {}

@@ -51,6 +51,7 @@ class RadioSettings(msgspec.Struct, frozen=True, kw_only=True):
     persistence_m: float
     noise_db: float  # from window to window, while standing
     weights: Weights = Weights()
+    few: float = 0.0  # hardly any whole window of the survey heard fewer transmitters
     lead_m: float = 0.0  # a body shades what lies behind it, so it reads as if it were this far ahead
     novel_misfit: float = 1.0  # the best node's, at a novelty of 1
 
@@ -136,6 +137,11 @@ class RadioMap:
         return float(misfit / (1 + math.sqrt(8 / (weight.sum() + 1)))), strangers
 
 
+def completeness(count: float, few: float) -> float:
+    """The worth of a window that has caught only part of a scan, as the first after a start does."""
+    return min((count + 1) / (few + 1), 1.0) ** 0.5
+
+
 @dataclass
 class RadioMeasurement(Measurement):
     radio_map: RadioMap
@@ -147,7 +153,7 @@ class RadioMeasurement(Measurement):
     def __post_init__(self) -> None:
         self._sums = self.radio_map.sums(self.heard)
         self._count = float(self.heard.share @ self.radio_map.is_strength[self.heard.quantities])
-        self._weights = np.array(self.settings.weights)
+        self._weights = np.array(self.settings.weights) * completeness(self._count, self.settings.few)
         score = terms(self._sums[:-1], FIRST_MEMORY[None]) @ self._weights
         best = int(score.argmax())
         self._at_nodes = np.exp(score - score[best])

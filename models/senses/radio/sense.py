@@ -13,7 +13,6 @@ from models.senses.sense import FeatureRows, Features, Persistence, Sense, Sense
 from models.site.prior import Site
 
 STRANGER = -1  # in place of a quantity that the map lacks
-LULL = 5  # fixes without a reading, which end a burst
 CHANGE_SIGMAS, LEAST_TELLING_M = 4.0, 5.0
 SEARCH_PARTICLES = 100  # for each square of the distance over which errors persist
 
@@ -50,8 +49,7 @@ class RadioSense(Sense):
         self.telling_m, self.period_s = max(3 * settings.persistence_m, LEAST_TELLING_M), settings.period_s
         self.search_density = min(SEARCH_PARTICLES / settings.persistence_m**2, Sense.search_density)
         self._levels = [Levels(np.empty(0), np.empty(0, int), np.empty(0))]
-        self._mount, self._is_news, self._newest_t, self._spoke_t = AT_ORIGIN, False, -math.inf, -math.inf
-        self._lull = 0
+        self._mount, self._spoke_t = AT_ORIGIN, -math.inf
 
     @abstractmethod
     def levels_of(self, reading: Reading) -> list[Levels]: ...
@@ -59,20 +57,15 @@ class RadioSense(Sense):
     def hear(self, reading: Reading) -> None:
         if levels := self.levels_of(reading):
             self._levels += levels
-            self._mount, self._is_news = reading.mount, True
-            self._newest_t = max(self._newest_t, reading.t.item(-1))
+            self._mount = reading.mount
 
-    def take_features(self) -> FeatureRows:
-        """Readings that keep coming are gathered for a while. The end of a burst waits only for a lull."""
-        self._lull = 0 if self._is_news else self._lull + 1
-        self._is_news = False
-        if len(self._levels) == 1 or (
-            self._newest_t - self._spoke_t < self._settings.window_s / 2 and self._lull < LULL
-        ):
+    def take_features(self, now: float) -> FeatureRows:
+        """Windows overlap by half."""
+        if len(self._levels) == 1 or now - self._spoke_t < self._settings.window_s / 2:
             return {}
         joined = Levels(*map(np.concatenate, zip(*self._levels, strict=True)))
-        self._spoke_t = self._newest_t
-        self._levels = [recent := joined.within(self._spoke_t - self._settings.window_s, math.inf)]
+        self._spoke_t = now
+        self._levels = [recent := joined.within(joined.t.max() - self._settings.window_s, math.inf)]
         heard, row = recent.mean(), np.zeros(2 * self._size + 1, np.float32)
         row[heard.quantities], row[self._size + heard.quantities], row[-1] = (
             heard.level_db,

@@ -73,7 +73,7 @@ def calibrate(
         spread_db,
         _likeliest_weights(np.array(candidates)),
         # Where the map misleads, it does so over a stretch about half as long as its error.
-        persistence_m=float(np.clip(np.median(errors_m) * 0.7, 0.2, 6.0)),
+        persistence_m=float(np.clip(np.median(errors_m) / 2, 0.2, 6.0)),
         novel_misfit=max(1.2 * float(np.quantile(misfits, 0.97)), LEAST_NOVEL_MISFIT),
         lead_m=_clear_median(np.array(ahead_m)),
     )

@@ -216,7 +216,7 @@ def test_tracking_compares_no_more_views_on_a_larger_site(bundle, later, monkeyp
         views = {"poses": poses, "columns": np.tile(model.arrays["columns"], (copies, 1, 1))}
         sense = CameraSense(replace(model, arrays=model.arrays | views), bundle.site)
         sense.hear(later.of(Images)[0][:1])
-        features = {name: rows[0] for name, (_, rows) in sense.take_features().items()}
+        features = {name: rows[0] for name, (_, rows) in sense.take_features(1e9).items()}
         sense.measure(Window(features, Focus(*later.truth.pose[0, :2], 0.8), 1.0))
     assert counts[1] < 1.3 * counts[0]
 

@@ -96,7 +96,7 @@ def test_djmdan_aligns_a_drifted_site_with_the_survey():
     def logits(bundle, take):
         sense = start_sense(bundle.senses[0], bundle.site)
         sense.hear(take.readings[0])
-        return sense.take_features()[0][1][-1, : len(POINTS)]
+        return sense.take_features(1e9)[0][1][-1, : len(POINTS)]
 
     def gap(bundle):
         old, new = (np.array([logits(bundle, standing(5, p, drift)) for p in POINTS]) for drift in (0, 2))
