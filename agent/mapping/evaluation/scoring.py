@@ -26,6 +26,12 @@ class Scores:
     state: np.ndarray
     floor: np.ndarray  # the true one; "" if the take names none
     is_right_floor: np.ndarray  # so, too, if the take or the bundle names none
+    answered_floor: np.ndarray  # "" where the fix had none
+
+    @classmethod
+    def empty(cls) -> Self:
+        texts, points = np.empty(0, str), np.empty((0, 2))
+        return cls(texts, points, points, np.empty(0), texts, texts, np.empty(0, bool), texts)
 
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:
@@ -95,4 +101,5 @@ def score(take: Recording, fixes: Iterable[Fix], card: Card, settle_s: float) ->
         newest(t, states, at, "lost"),
         floors,
         (answered == floors) | (floors == "") | (not card.floors),
+        answered,
     )

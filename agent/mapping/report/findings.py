@@ -8,52 +8,80 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from agent.mapping.evaluation import Evaluation, knn_answers, score_take
-from agent.mapping.evaluation.scoring import Scores, instants
+from agent.mapping.evaluation import Evaluation
+from agent.mapping.evaluation.scoring import Scores
+from agent.mapping.report.floors import FloorFindings, by_floor, in_atlas
 from agent.mapping.report.labels import LabelCheck, Tracked, check_labels
 from agent.mapping.report.next_places import Suggestion, suggest
-from agent.mapping.report.sensors import Contributions, Trial, measure_contributions, sampled, shortened
-from agent.mapping.training import Trained, settling_s
+from agent.mapping.report.sensors import (
+    JUDGED_S,
+    STANDING_S,
+    Contributions,
+    Sensor,
+    measure_contributions,
+    sampled,
+    sensors_of,
+)
+from agent.mapping.training import Trained
+from agent.mapping.validation import MIN_COVERED_SHARE, Trial, settling_s
 from agent.progress import progress
-from agent.survey.plans import load_plan
+from agent.survey.plans import load_plans
 from agent.survey.store import Survey
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Inertial, Odometry
-from models.bundle import Bundle
-from models.senses import start_sense
+from models.bundle import SURVEYED, Bundle
 from models.senses.sense import SenseModel
+from models.site.floors import Atlas
 from models.site.plan import Plan
-from models.site.surveyed import SURVEYED, surveyed_places
+from models.site.surveyed import surveyed_places
 from models.training.job import Job
-from models.training.methods import DEFAULT_OPTIONS, fit_baselines, fit_default
+from models.training.methods import DEFAULT_OPTIONS, fit_default
+
+# Of a survey. More fits of a longer one, only to check its labels, would take as long as the training.
+LONGEST_REFITTED_S = 1200.0
 
 
 @dataclass(frozen=True)
 class Findings:
     survey: str
     bundle: Bundle
-    plan: Plan | None
+    plans: dict[str, Plan]
     # "visit", "take" or "block" of the bundle's survey; "survey" for other takes; "none" for its own takes
     held_out_by: str
-    evaluation: Evaluation
+    evaluation: Evaluation | None  # None if the error is unmeasured
     from_survey_m: np.ndarray  # of each instant judged: how far it was from anywhere that the model had seen
+    sensors: list[Sensor]
     contributions: Contributions | None
     labels: LabelCheck
     is_tracked: bool = True
+    covered: float = 1.0  # the share of what was held out that the rest of the survey covers
+
+    @property
+    def scores(self) -> Scores:
+        return self.evaluation.scores if self.evaluation else Scores.empty()
+
+    @property
+    def repeats_too_little(self) -> bool:
+        return self.covered < MIN_COVERED_SHARE
+
+    @cached_property
+    def floors(self) -> list[FloorFindings]:
+        return by_floor(self.bundle.card.atlas, self.plans, self.bundle.arrays[SURVEYED], self.scores)
 
     @cached_property
     def suggestions(self) -> list[Suggestion]:
-        scores = self.evaluation.scores
         # A wrong label needs correcting, not more surveying.
-        sound = ~np.isin(scores.take, [suspect.take for suspect in self.labels.suspects])
-        if not sound.any():
+        suspects = [suspect.take for suspect in self.labels.suspects]
+        sound = [replace(f, scores=f.scores[~np.isin(f.scores.take, suspects)]) for f in self.floors]
+        if suspects and self.evaluation and not any(len(floor.scores.take) for floor in sound):
             return []
-        return suggest(self.bundle.arrays[SURVEYED], scores.truth[sound], scores.error[sound], self.plan)
+        return suggest(sound)
 
     def as_json(self) -> dict[str, Any]:
+        spots = [suggestion.spot for suggestion in self.suggestions]
         return {
             "mislabelled": [suspect.take for suspect in self.labels.suspects],
-            "survey_next": [[round(place.x, 3), round(place.y, 3)] for place in self.suggestions],
+            "survey_next": [[round(x, 3), round(y, 3), *filter(None, [floor])] for x, y, floor in spots],
         }
 
 
@@ -62,86 +90,113 @@ def of_test(bundle: Bundle, survey: Survey, evaluation: Evaluation, settle_s: fl
         raise UserError(
             "The bundle does not say where it was surveyed, which a report needs. Train it again."
         )
-    scores = evaluation.scores
-    judged = set(scores.take.tolist())
+    atlas, sensors, is_own = bundle.card.atlas, sensors_of(bundle), evaluation.trained_on > 0
+    judged = set(evaluation.scores.take.tolist())
     takes = [take for take in survey.takes() if str(take) in judged]
     trials = [
-        shortened(Trial(bundle, takes[number].load(), settle_s))
+        Trial(bundle, takes[number].load(), settle_s).shortened(JUDGED_S, STANDING_S)
         for number in sampled([take.info.point is not None for take in takes])
     ]
-    is_own = evaluation.trained_on > 0
-    contributions = measure_contributions(trials, track)
-    from_survey_m = KDTree(bundle.arrays[SURVEYED]).query(scores.truth)[0]
-    tracked = None if is_own else Tracked(scores, from_survey_m)  # it has learnt a wrong label too
-    loaded = (take.load() for take in progress(takes, "checking labels"))
+    contributions = measure_contributions(trials, sensors, track)
+    tracked = _tracked(evaluation.scores, atlas, bundle.arrays[SURVEYED])
+    labels = check_labels(
+        (atlas.lay_out(take.load()) for take in progress(takes, "checking labels")),
+        len(takes),
+        atlas,
+        _best_baseline(bundle, evaluation),
+        [] if is_own else [tracked],  # it has learnt a wrong label too
+        with_survey=not is_own and len(atlas) == 1,  # the baseline's table has no floors
+    )
     return Findings(
         survey=survey.folder.resolve().name,
         bundle=bundle,
-        plan=Plan.from_arrays(bundle.arrays) or load_plan(survey.folder),
+        plans=_stored_plans(survey, atlas) | bundle.plans(),
         held_out_by="none" if is_own else "survey",
         evaluation=evaluation,
-        from_survey_m=from_survey_m,
+        from_survey_m=tracked.from_survey_m,
+        sensors=sensors,
         contributions=contributions,
-        labels=check_labels(loaded, len(takes), _best_baseline(bundle, evaluation), tracked, not is_own),
+        labels=labels,
         is_tracked=track,
     )
 
 
 def of_training(trained: Trained, survey: Survey, job: Job) -> Findings:
-    bundle, scores, parts = trained.bundle, trained.held_out, trained.parts
-    knn, from_survey_m, trials = [], [], []
-    for model, takes in progress(trained.trials, "trying kNN", "part"):
-        seen = [piece for piece in parts.pieces if piece not in takes]
-        baselines, surveyed = fit_baselines(seen, job), KDTree(surveyed_places(seen))
-        for take in takes:
-            knn.append(knn_answers(baselines, take, bundle.card.centre, settling_s(take)))
-            from_survey_m.append(surveyed.query(instants(take, settling_s(take))[1])[0])
-            trials.append(Trial(model, take, settling_s(take)))
-    evaluation = Evaluation.beside_baselines(scores, knn, bundle.card.centre, bundle.card.simulated)
-    trials = [shortened(trials[n]) for n in sampled([trial.take.point is not None for trial in trials])]
-    contributions = measure_contributions(trials, track=True)
-    held_out = Tracked(scores, np.concatenate(from_survey_m))
-    all_scores, distances_m = zip(held_out, *_untried_routes(trained, contributions, job), strict=True)
-    checked = Scores.join(all_scores)
-    # The radius was widened to cover these very takes, a wrong one included.
-    margins_m = [bundle.card.radius_margin_m.get(state, 0.0) for state in checked.state]
-    tracked = Tracked(replace(checked, radius95=checked.radius95 - margins_m), np.concatenate(distances_m))
-    everything = progress(trained.recordings, "checking labels")
+    bundle, card, evaluation = trained.bundle, trained.bundle.card, trained.held_out
+    sensors, contributions, tracked = sensors_of(bundle), None, []
+    from_survey_m = np.empty(0) if trained.from_survey_m is None else trained.from_survey_m
+    if evaluation:
+        sample = sampled([trial.take.point is not None for trial in trained.trials])
+        contributions = measure_contributions([trained.trials[n] for n in sample], sensors, track=True)
+        # The radius was widened to cover these very takes, a wrong one included.
+        radius95 = (evaluation.scores.radius95 - card.radius_margin_m) / card.radius_scale
+        tracked = [
+            Tracked(in_atlas(replace(evaluation.scores, radius95=radius95), card.atlas), from_survey_m),
+            *_untried_routes(trained, _best_sensor(sensors, contributions), job),
+        ]
+    takes, baseline = trained.recordings, _best_baseline(bundle, evaluation)
     return Findings(
         survey=survey.folder.resolve().name,
         bundle=bundle,
-        plan=Plan.from_arrays(bundle.arrays),
-        held_out_by=parts.by,
+        plans=bundle.plans(),
+        held_out_by=trained.parts.by,
         evaluation=evaluation,
-        from_survey_m=held_out.from_survey_m,
+        from_survey_m=from_survey_m,
+        sensors=sensors,
         contributions=contributions,
-        labels=check_labels(
-            everything, len(trained.recordings), _best_baseline(bundle, evaluation), tracked, False
-        ),
+        labels=check_labels(progress(takes, "checking labels"), len(takes), card.atlas, baseline, tracked),
+        covered=trained.parts.covered_share(),
     )
 
 
-def _untried_routes(trained: Trained, contributions: Contributions | None, job: Job) -> Iterator[Tracked]:
+def _untried_routes(trained: Trained, sensor: Sensor, job: Job) -> Iterator[Tracked]:
     """Training stops holding out once it has measured enough. The routes that it left are tried here,
-    only to check their labels: briefly, by the default method, and with the best sensor alone."""
-    bundle, parts, tried = trained.bundle, trained.parts, set(trained.held_out.take)
-    alone_m = {row.sensor: row.alone_m or 0.0 for row in contributions.sensors} if contributions else {}
-    best = min(bundle.senses, key=lambda sense: alone_m.get(sense.kind, np.inf))
-    places = tuple(kind for kind in start_sense(best).reads if kind not in (Odometry, Inertial))
-    job = replace(job, options={key: value for key, value in job.options.items() if key in DEFAULT_OPTIONS})
+    only to check their labels: briefly, by the default method, and with one sensor alone."""
+    if sum(take.duration_s for take in trained.recordings) > LONGEST_REFITTED_S:
+        return
+    parts, site, tried = trained.parts, trained.trials[0].bundle, {str(t.take) for t in trained.trials}
+    atlas, places = site.card.atlas, tuple(kind for kind in sensor.reads if kind not in (Odometry, Inertial))
+    options = {key: value for key, value in job.options.items() if key in DEFAULT_OPTIONS}
+    job = replace(job, options=options, floor_names=site.card.floor_names)
     for fold in progress(parts.folds, "trying the other routes", "part"):
-        routes = [t for t in parts.held_out(fold) if not t.point and f"{t.visit}/{t.name}" not in tried]
+        routes = [take for take in parts.covered(fold) if not take.point and str(take) not in tried]
         kept = [
             replace(take, readings=[r for r in take.readings if isinstance(r, (*places, Odometry, Inertial))])
             for take in parts.kept(fold)
             if any(map(take.of, places))
         ]
-        if routes and kept:
-            model, surveyed = replace(bundle, senses=fit_default(kept, job)), KDTree(surveyed_places(kept))
-            for take in routes:
-                scores = score_take(*shortened(Trial(model, take, settling_s(take))))
-                yield Tracked(scores, surveyed.query(scores.truth)[0])
+        if not (routes and kept):
+            continue
+        try:
+            senses = fit_default(kept, job)
+        except UserError:  # the rest is too short to fit, so these routes stay unchecked
+            continue
+        bundle = replace(site, senses=senses, arrays=site.arrays | {SURVEYED: surveyed_places(kept)})
+        trials = (Trial(bundle, atlas.take_back(take), settling_s(take)) for take in routes)
+        scores = Scores.join(trial.shortened(JUDGED_S, STANDING_S).scores() for trial in trials)
+        yield _tracked(scores, atlas, bundle.arrays[SURVEYED])
 
 
-def _best_baseline(bundle: Bundle, evaluation: Evaluation) -> SenseModel | None:
-    return next((baseline for baseline in bundle.baselines if baseline.kind == evaluation.knn_sensor), None)
+def _tracked(scores: Scores, atlas: Atlas, surveyed_m: np.ndarray) -> Tracked:
+    laid_out, from_survey_m = in_atlas(scores, atlas), np.full(len(scores.take), np.inf)
+    on_site = np.isfinite(laid_out.truth[:, 0])
+    from_survey_m[on_site] = KDTree(surveyed_m).query(laid_out.truth[on_site])[0]
+    return Tracked(laid_out, from_survey_m)
+
+
+def _stored_plans(survey: Survey, atlas: Atlas) -> dict[str, Plan]:
+    """A test survey's own plans, by the bundle's names of floors."""
+    numbered = {atlas.number_of(name): plan for name, plan in load_plans(survey.folder).items()}
+    return {atlas.names[number]: plan for number, plan in numbered.items() if number is not None}
+
+
+def _best_sensor(sensors: list[Sensor], contributions: Contributions | None) -> Sensor:
+    usable = [sensor for sensor in sensors if sensor.is_used and sensor.locates]
+    if contributions is None:
+        return usable[0]
+    return min(usable, key=lambda sensor: contributions.sensors[sensor.name].alone_m or 0.0)
+
+
+def _best_baseline(bundle: Bundle, evaluation: Evaluation | None) -> SenseModel | None:
+    """With no error to go by, the first."""
+    return next((b for b in bundle.baselines if not evaluation or b.kind == evaluation.knn_sensor), None)

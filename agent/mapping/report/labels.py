@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.mapping.evaluation.scoring import Scores
+from agent.mapping.report.floors import Spot
 from models.recording import Recording
 from models.senses.knn import fingerprints_of
 from models.senses.sense import SenseModel
+from models.site.floors import Atlas
 
 SAME_POINT_M, SAME_ROUTE_M = 0.1, 0.4
 # How much further, squared, a take must be from the fingerprints at its label than from those elsewhere.
@@ -30,11 +32,15 @@ SURVEY = -1  # in place of a take's number: a row of the bundle's own table
 @dataclass(frozen=True)
 class Suspect:
     take: str
-    labelled: np.ndarray  # x, y; of a moving take, the mean
-    seems: np.ndarray
-    off_m: float
+    labelled: Spot  # of a moving take, the mean
+    seems: Spot
+    off_m: float  # infinite if it seems to be on another floor
     is_standing: bool
     swapped_with: str | None = None
+
+    @property
+    def is_on_another_floor(self) -> bool:
+        return self.off_m == np.inf
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class LabelCheck:
 class Tracked(NamedTuple):
     """How the tracker did on some of the takes."""
 
-    scores: Scores
+    scores: Scores  # in the atlas
     from_survey_m: np.ndarray  # of each label: how far it is from anywhere that the model had seen
 
 
@@ -66,14 +72,15 @@ class Match(NamedTuple):
 def check_labels(
     takes: Iterable[Recording],
     count: int,
+    atlas: Atlas,
     baseline: SenseModel | None,
-    tracked: Tracked | None,
-    with_survey: bool,
+    tracked: list[Tracked],
+    with_survey: bool = False,
 ) -> LabelCheck:
-    """`with_survey` adds the baseline's own table to the `count` takes."""
+    """`with_survey` adds the baseline's own table to the `count` takes, which are in the atlas."""
     is_standing, parts = {}, [_table(baseline)] if baseline and with_survey else []
     for number, take in enumerate(takes):
-        is_standing[f"{take.visit}/{take.name}"] = take.point is not None
+        is_standing[str(take)] = take.point is not None
         if baseline and len((rows := _rows(baseline, take, number, MAX_ROWS_IN_ALL // count + 1)).take):
             parts.append(rows)
     tolerances_m = [SAME_POINT_M if stands else SAME_ROUTE_M for stands in is_standing.values()]
@@ -82,13 +89,13 @@ def check_labels(
         matches = {}  # one reading of this sensor does not tell places apart
 
     suspects, unchecked = [], []
-    found, missed = _verdicts(tracked, is_standing) if tracked else (set(), {})
+    found, missed = _verdicts(tracked, is_standing, atlas) if tracked else (set(), {})
     for number, (name, stands) in enumerate(is_standing.items()):
         match = matches.get(number)
         if name in found:
             continue
         if match and match.ratio > (CLEARLY_ELSEWHERE if stands else ROUTE_CLEARLY_ELSEWHERE):
-            suspects.append(_suspect(name, match.labelled, match.seems, stands))
+            suspects.append(_suspect(name, match.labelled, match.seems, stands, atlas))
         elif not (match and stands) and name in missed:
             suspects.append(missed[name])
         elif not match or match.ratio > CLEARLY_ELSEWHERE:
@@ -106,21 +113,27 @@ def check_labels(
     )
 
 
-def _verdicts(tracked: Tracked, is_standing: dict[str, bool]) -> tuple[set[str], dict[str, Suspect]]:
+def _verdicts(
+    tracked: list[Tracked], is_standing: dict[str, bool], atlas: Atlas
+) -> tuple[set[str], dict[str, Suspect]]:
     """The takes that the tracker found at their labels, and those that it was sure were elsewhere."""
-    scores, found, missed = tracked.scores, set(), {}
+    scores, found, missed = Scores.join(part.scores for part in tracked), set(), {}
+    from_survey_m = np.concatenate([part.from_survey_m for part in tracked])
+    scores, from_survey_m = scores[np.isfinite(from_survey_m)], from_survey_m[np.isfinite(from_survey_m)]
+    if not len(from_survey_m):  # every take is on a floor that the model lacks
+        return set(), {}
     tolerance_m = np.array([SAME_POINT_M if is_standing[take] else SAME_ROUTE_M for take in scores.take])
     is_near, is_wrong = scores.error <= tolerance_m, scores.is_confidently_wrong
     # Where a model has never been, it is wrong through no fault of the label's. But among takes that
     # mostly repeat each other's places, a lone label is more likely a slip of the hand.
-    if (is_seen := tracked.from_survey_m <= tolerance_m).mean() < MOSTLY_REPEATED:
+    if (is_seen := from_survey_m <= tolerance_m).mean() < MOSTLY_REPEATED:
         is_wrong &= is_seen
     for take in dict.fromkeys(scores.take.tolist()):
         own = scores.take == take
         if is_near[own].mean() >= 0.5:
             found.add(take)
         elif is_wrong[own].mean() > 0.5:
-            missed[take] = _suspect(take, scores.truth[own], scores.answer[own], is_standing[take])
+            missed[take] = _suspect(take, scores.truth[own], scores.answer[own], is_standing[take], atlas)
     return found, missed
 
 
@@ -201,9 +214,10 @@ def _match(rows: Rows, take: int, is_trusted: np.ndarray, tolerance_m: float) ->
     return Match(float(np.median(ratios)), rows.position[own], rows.position[squared.argmin(axis=1)])
 
 
-def _suspect(take: str, labelled: np.ndarray, seems: np.ndarray, is_standing: bool) -> Suspect:
-    off_m = float(np.median(np.linalg.norm(labelled - seems, axis=1)))
-    return Suspect(take, labelled.mean(axis=0), seems.mean(axis=0), off_m, is_standing)
+def _suspect(take: str, labelled: np.ndarray, seems: np.ndarray, is_standing: bool, atlas: Atlas) -> Suspect:
+    is_same_floor = atlas.floor_at(labelled) == atlas.floor_at(seems)
+    off_m = float(np.median(np.where(is_same_floor, np.linalg.norm(labelled - seems, axis=1), np.inf)))
+    return Suspect(take, Spot.amid(labelled, atlas), Spot.amid(seems, atlas), off_m, is_standing)
 
 
 def _partners(suspect: Suspect, suspects: list[Suspect]) -> list[str]:
@@ -211,8 +225,12 @@ def _partners(suspect: Suspect, suspects: list[Suspect]) -> list[str]:
     misfits_m = {
         other.take: misfit_m
         for other in suspects
-        if (misfit_m := np.linalg.norm([suspect.seems - other.labelled, other.seems - suspect.labelled]))
-        < np.linalg.norm(suspect.labelled - other.labelled) / 2
+        if (
+            misfit_m := np.hypot(
+                suspect.seems.distance_m(other.labelled), other.seems.distance_m(suspect.labelled)
+            )
+        )
+        < suspect.labelled.distance_m(other.labelled) / 2
     }
     return [
         take for take, misfit_m in misfits_m.items() if misfit_m <= min(misfits_m.values()) + SAME_POINT_M

@@ -1,5 +1,7 @@
 """Where to survey next: the places that stand to remove the most error."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import cv2
@@ -7,6 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from agent.mapping.report.floors import FloorFindings, Spot
 from models.site.plan import Plan
 from models.site.surveyed import clearance_m
 
@@ -17,49 +20,55 @@ FURTHEST_GUESS_M = 3.0  # beyond this, nothing says that there is floor
 
 
 class Suggestion(NamedTuple):
-    x: float
-    y: float
+    spot: Spot
     from_survey_m: float
     error_m: float | None  # measured around it
+    gain: float  # only for ranking
 
 
-def suggest(
-    surveyed_m: np.ndarray, judged_m: np.ndarray, errors_m: np.ndarray, plan: Plan | None
-) -> list[Suggestion]:
-    """Best first. `errors_m` were measured at the places `judged_m`.
+def suggest(floors: list[FloorFindings]) -> list[Suggestion]:
+    """Best first, over the whole site."""
+    errors_m = np.concatenate([floor.scores.error for floor in floors])
+    usual_m = float(errors_m.mean()) if len(errors_m) else 1.0
+    found = [place for floor in floors for place in islice(_best_first(floor, usual_m), SUGGESTIONS)]
+    return sorted(found, key=lambda place: -place.gain)[:SUGGESTIONS]
 
-    Each point brings the survey as near as it can to all the floor, counting for more the places
+
+def _best_first(floor: FloorFindings, usual_error_m: float) -> Iterator[Suggestion]:
+    """Each point brings the survey as near as it can to all the floor, counting for more the places
     around which the error is high. Error alone would mislead: much of it is noise that no survey removes.
     """
-    known = np.concatenate([surveyed_m, judged_m])
+    seen_m, errors_m, is_measured = floor.scores.truth, floor.scores.error, len(floor.scores.take) > 0
+    if not is_measured:
+        seen_m, errors_m = floor.surveyed_m, np.full(len(floor.surveyed_m), usual_error_m)
+    known = np.concatenate([floor.surveyed_m, seen_m])
     step_m = max(float(np.ptp(known, axis=0).max()) / GRID_STEPS, 0.01)
-    _, cell_of = np.unique(np.round(judged_m / step_m), axis=0, return_inverse=True)
+    _, cell_of = np.unique(np.round(seen_m / step_m), axis=0, return_inverse=True)
     instants = np.bincount(cell_of)
-    visited = np.column_stack([np.bincount(cell_of, axis) / instants for axis in judged_m.T])
-    floor = _open_floor(known, step_m, plan)
-    places = np.concatenate([visited, floor])
+    visited = np.column_stack([np.bincount(cell_of, axis) / instants for axis in seen_m.T])
+    free = _open_floor(known, step_m, floor.plan)
+    places = np.concatenate([visited, free])
     # Where the body was seen to go counts as much as all the rest of the floor.
-    weights = np.concatenate([np.full(len(part), 1 / max(len(part), 1)) for part in (visited, floor)])
+    weights = np.concatenate([np.full(len(part), 1 / max(len(part), 1)) for part in (visited, free)])
 
     nearness = np.exp(-0.5 * (cdist(places, visited) / (2 * step_m)) ** 2)
     support = nearness.sum(axis=1)
-    measured_m = (nearness @ (np.bincount(cell_of, errors_m) / instants) + 0.1 * errors_m.mean()) / (
+    measured_m = (nearness @ (np.bincount(cell_of, errors_m) / instants) + 0.1 * usual_error_m) / (
         support + 0.1
     )
-    from_survey_m = KDTree(surveyed_m).query(places)[0]
-    stake = weights * (measured_m + errors_m.mean() + 1e-9)
+    from_survey_m = KDTree(floor.surveyed_m).query(places)[0]
+    stake = weights * (measured_m + usual_error_m + 1e-9)
     # Surveying a place again is worth a little, so none counts as nearer than this.
     gap_m, apart_m = np.maximum(from_survey_m, 2 * step_m), cdist(places, places)
-    suggestions: list[Suggestion] = []
     is_open = np.ones(len(places), bool)
-    while len(suggestions) < SUGGESTIONS and is_open.any():
-        best = int((is_open * (np.maximum(gap_m - apart_m, 0) @ stake)).argmax())
-        error_m = float(measured_m[best]) if support[best] > 0.5 else None
+    while is_open.any():
+        gains = np.where(is_open, np.maximum(gap_m - apart_m, 0) @ stake, -1.0)
+        best = int(gains.argmax())
+        error_m = float(measured_m[best]) if is_measured and support[best] > 0.5 else None
         x, y = places[best].tolist()
-        suggestions.append(Suggestion(x, y, float(from_survey_m[best]), error_m))
+        yield Suggestion(Spot(x, y, floor.name), float(from_survey_m[best]), error_m, float(gains[best]))
         gap_m = np.minimum(gap_m, apart_m[best])
         is_open &= apart_m[best] > 2 * step_m
-    return suggestions
 
 
 def _open_floor(known_m: np.ndarray, step_m: float, plan: Plan | None) -> np.ndarray:

@@ -1,29 +1,32 @@
 """Findings as one HTML file, with no script and nothing to fetch."""
 
-import bisect
 import logging
 import math
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
 from agent.files import write_atomically
+from agent.mapping.evaluation import Evaluation
 from agent.mapping.evaluation.scoring import Scores
-from agent.mapping.report.charts import ERROR_COLOURS, Curves, MapFrame, colour_limits
+from agent.mapping.report.charts import ERROR_COLOURS, Curves, colour_limits
 from agent.mapping.report.findings import Findings
+from agent.mapping.report.floors import Spot
+from agent.mapping.report.maps import draw_floor
 from agent.survey.editing import counted
 from firmware_bridge.errors import UserError
-from models.site.surveyed import SURVEYED
 
 log = logging.getLogger(__name__)
 
 SIGNATURE = b'<meta name="generator" content="wayfix report">'
 DISTANCE_BANDS_M = (0.0, 0.15, 0.5, 1.5, math.inf)  # the first counts as on the survey
 MIN_INSTANTS_BETWEEN = 10
-MAX_SUSPECTS_DRAWN, MAX_SUSPECTS_LOGGED = 20, 6
+MAX_SUSPECTS_LOGGED = 6
+# Of the senses that share a sensor.
+SENSE_NAMES = {"csi": "fine pattern", "csi_regression": "regression", "csi_radio": "radio map"}
 
 
 class Group(NamedTuple):
@@ -65,42 +68,45 @@ def render(findings: Findings) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"metres": _metres, "share": _share, "point": _point, "counted": counted}
-    evaluation, scores = findings.evaluation, findings.evaluation.scores
-    surveyed, limits = findings.bundle.arrays[SURVEYED], colour_limits(scores.error)
-    frame = MapFrame.around(np.concatenate([surveyed, scores.truth]), findings.plan)
+    limits_m = colour_limits(findings.scores.error) if findings.evaluation else []
+    return environment.get_template("report.html").render(
+        findings=findings,
+        evaluation=findings.evaluation,
+        card=findings.bundle.card,
+        labels=findings.labels,
+        maps=[draw_floor(floor, findings, limits_m) for floor in findings.floors],
+        colours=ERROR_COLOURS,
+        limits=limits_m,
+        sense_names=SENSE_NAMES,
+        **(_figures(findings, findings.evaluation) if findings.evaluation else {}),
+    )
+
+
+def _figures(findings: Findings, evaluation: Evaluation) -> dict[str, Any]:
+    """What the page says of a measured error."""
+    scores, from_survey_m = evaluation.scores, findings.from_survey_m
     series = [scores.error, evaluation.baselines["knn"], evaluation.baselines["centre"]]
-    bands = np.digitize(findings.from_survey_m, DISTANCE_BANDS_M) - 1
+    bands = np.digitize(from_survey_m, DISTANCE_BANDS_M) - 1
     band_names = [
         f"{near:g} to {far:g}\N{NO-BREAK SPACE}m" if far < math.inf else f"over {_metres(near)}"
         for near, far in pairwise(DISTANCE_BANDS_M)
-    ]
+    ] + ["on another floor"]
     # A held-out block is a gap along its own route, which says nothing of the floor beside it.
-    is_between = (bands > 0) & (findings.held_out_by != "block")
-    return environment.get_template("report.html").render(
-        findings=findings,
-        card=findings.bundle.card,
-        summary=scores.summary(),
-        takes=len(set(scores.take)),
-        labels=findings.labels,
-        suggestions=findings.suggestions,
-        frame=frame,
-        surveyed=frame.stipple(surveyed),
-        dots=[
-            (x, y, error_m, ERROR_COLOURS[bisect.bisect(limits, error_m)])
-            for x, y, error_m in frame.error_dots(scores.truth, scores.error)
-        ],
-        colours=ERROR_COLOURS,
-        limits=limits,
-        suspects_drawn=findings.labels.suspects[:MAX_SUSPECTS_DRAWN],
-        curves=Curves.of(series),
-        statistics=[(errors.mean(), *np.quantile(errors, [0.5, 0.9])) for errors in series],
-        by_state=_groups(
+    is_between = (bands > 0) & np.isfinite(from_survey_m) & (findings.held_out_by != "block")
+    return {
+        "summary": scores.summary(),
+        "takes": len(set(scores.take)),
+        "right_floor": scores.right_floor if findings.bundle.card.floors and any(scores.floor) else None,
+        "curves": Curves.of(series),
+        "statistics": [(errors.mean(), *np.quantile(errors, [0.5, 0.9])) for errors in series],
+        "by_state": _groups(
             scores, {state: scores.state == state for state in ("tracking", "searching", "lost")}
         ),
-        by_distance=_groups(scores, {name: bands == band for band, name in enumerate(band_names)}),
-        on_survey_m=DISTANCE_BANDS_M[1],
-        between_m=scores.error[is_between].mean() if is_between.sum() >= MIN_INSTANTS_BETWEEN else None,
-    )
+        "by_distance": _groups(scores, {name: bands == band for band, name in enumerate(band_names)}),
+        "on_survey_m": DISTANCE_BANDS_M[1],
+        "furthest_m": from_survey_m[is_between].max(initial=0),
+        "between_m": scores.error[is_between].mean() if is_between.sum() >= MIN_INSTANTS_BETWEEN else None,
+    }
 
 
 def _groups(scores: Scores, members: dict[str, np.ndarray]) -> list[Group]:
@@ -118,10 +124,10 @@ def _median(values: np.ndarray) -> float:
     return float(np.nanmedian(values)) if np.isfinite(values).any() else math.nan
 
 
-def _metres(value: float | None) -> str:
+def _metres(value: float | None, digits: int = 2) -> str:
     if value is None or math.isnan(value):
         return "–"
-    return f"{value:z.{3 if abs(value) < 0.0995 else 2}f}\N{NO-BREAK SPACE}m"
+    return f"{value:z.{3 if abs(value) < 0.0995 else digits}f}\N{NO-BREAK SPACE}m"
 
 
 def _share(value: float) -> str:
@@ -131,5 +137,7 @@ def _share(value: float) -> str:
     )
 
 
-def _point(xy: np.ndarray) -> str:
-    return f"({xy[0]:z.2f},\N{NO-BREAK SPACE}{xy[1]:z.2f})"
+def _point(spot: Spot) -> str:
+    return f"({spot.x:z.2f},\N{NO-BREAK SPACE}{spot.y:z.2f})" + (
+        f" on floor {spot.floor}" if spot.floor else ""
+    )

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.mapping.evaluation import score_take
 from agent.mapping.evaluation.scoring import Scores
+from agent.mapping.validation import Trial
 from agent.progress import progress
-from firmware_bridge.readings import Odometry
+from firmware_bridge.readings import Odometry, Reading
 from models.bundle import Bundle
-from models.recording import Recording
+from models.senses import start_sense
 
 # Each sensor costs two more replays, so they run on a sample.
 MOVING_TAKES, JUDGED_S = 3, 30.0
@@ -19,16 +19,20 @@ STANDING_TAKES, STANDING_S = 30, 10.0
 ODOMETRY = "odometry"
 
 
-class Trial(NamedTuple):
-    bundle: Bundle
-    take: Recording
-    settle_s: float
+class Sensor(NamedTuple):
+    name: str
+    weights: dict[str, float]  # of each of its senses, by kind
+    reads: tuple[type[Reading], ...]
+    locates: bool
+
+    @property
+    def is_used(self) -> bool:
+        return any(self.weights.values())
 
 
 class Contribution(NamedTuple):
-    """Mean errors. Odometry is nothing alone, and nothing is left without the only sense."""
+    """Mean errors; None where nothing would be left that can place a body."""
 
-    sensor: str
     alone_m: float | None
     without_m: float | None
 
@@ -36,8 +40,20 @@ class Contribution(NamedTuple):
 @dataclass(frozen=True)
 class Contributions:
     together_m: float
-    sensors: list[Contribution]
+    sensors: dict[str, Contribution]  # of those in use, and of odometry
     takes: int
+
+
+def sensors_of(bundle: Bundle) -> list[Sensor]:
+    """A published method's one network is one sensor, whatever it reads."""
+    found: dict[str, Sensor] = {}
+    for model in bundle.senses:
+        sense = start_sense(model, bundle.site)
+        name = " and ".join(sense.sensors)
+        found.setdefault(name, Sensor(name, {}, sense.reads, sense.locates)).weights[model.kind] = (
+            model.weight
+        )
+    return sorted(found.values(), key=lambda sensor: sensor.name)
 
 
 def sampled(is_standing: list[bool]) -> list[int]:
@@ -49,37 +65,33 @@ def sampled(is_standing: list[bool]) -> list[int]:
     return numbers
 
 
-def shortened(trial: Trial) -> Trial:
-    start, length_s = trial.take.span[0], STANDING_S if trial.take.point else trial.settle_s + JUDGED_S
-    return trial._replace(take=trial.take.between(start, start + length_s))
-
-
-def measure_contributions(trials: list[Trial], track: bool) -> Contributions | None:
-    """None if there is only one sensor, or the sample holds no label."""
+def measure_contributions(trials: list[Trial], sensors: list[Sensor], track: bool) -> Contributions | None:
+    """On the start of each trial. None if there is only one sensor, or no label there."""
+    trials = [trial.shortened(JUDGED_S, STANDING_S) for trial in trials]
     trials = [trial for trial in trials if trial.take.is_labelled]
-    senses = frozenset(sense.kind for trial in trials for sense in trial.bundle.senses)
-    has_odometry = track and any(trial.take.of(Odometry) for trial in trials)
-    everything = senses | {ODOMETRY}
+    names = [sensor.name for sensor in sensors if sensor.is_used]
+    locating = {sensor.name for sensor in sensors if sensor.locates}
+    aids = frozenset([ODOMETRY] if track and any(trial.take.of(Odometry) for trial in trials) else [])
+    everything = aids.union(names)
 
     @cache
     def errors_m(used: frozenset[str]) -> np.ndarray:
-        return Scores.join(_score_with(trial, used, track) for trial in trials).error
+        kinds = {kind for sensor in sensors if sensor.name in used for kind in sensor.weights}
+        return Scores.join(_with_only(trial, kinds, aids <= used).scores(track) for trial in trials).error
 
     def mean_m(used: frozenset[str]) -> float | None:
-        return float(errors_m(used).mean()) if used & senses else None
+        return float(errors_m(used).mean()) if used & locating else None
 
-    if len(senses) + has_odometry < 2 or not len(errors_m(everything)):
+    if not trials or len(everything) < 2 or not len(errors_m(everything)):
         return None
-    sensors = [
-        Contribution(name, mean_m(frozenset({name, ODOMETRY})), mean_m(everything - {name}))
-        for name in progress([*sorted(senses), *[ODOMETRY] * has_odometry], "trying sensors", "sensor")
-    ]
-    return Contributions(float(errors_m(everything).mean()), sensors, len(trials))
+    measured = {
+        name: Contribution(mean_m(aids | {name}), mean_m(everything - {name}))
+        for name in progress([*names, *aids], "trying sensors", "sensor")
+    }
+    return Contributions(float(errors_m(everything).mean()), measured, len(trials))
 
 
-def _score_with(trial: Trial, used: frozenset[str], track: bool) -> Scores:
-    bundle = replace(trial.bundle, senses=[sense for sense in trial.bundle.senses if sense.kind in used])
-    readings = [r for r in trial.take.readings if ODOMETRY in used or not isinstance(r, Odometry)]
-    return score_take(
-        bundle, replace(trial.take, readings=readings or trial.take.readings), trial.settle_s, track
-    )
+def _with_only(trial: Trial, kinds: set[str], has_odometry: bool) -> Trial:
+    bundle = trial.bundle.with_senses([model for model in trial.bundle.senses if model.kind in kinds])
+    readings = [r for r in trial.take.readings if has_odometry or not isinstance(r, Odometry)]
+    return replace(trial, bundle=bundle, take=replace(trial.take, readings=readings or trial.take.readings))
