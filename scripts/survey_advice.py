@@ -59,7 +59,7 @@ class Trial:
         return Take.open(writer.path).load()
 
     def train(self, takes: list[Recording]) -> Trained:
-        return train_recordings(takes, self.site.frame, True, "wayfix", Job(), self.plan)
+        return train_recordings(takes, self.site.frame, True, "wayfix", Job(), {"": self.plan})
 
     def mean_errors_m(self) -> list[float]:
         """Before; with the suggested points; with random ones."""
@@ -70,7 +70,9 @@ class Trial:
             return float(Scores.join(score_take(trained.bundle, take, 0) for take in test).error.mean())
 
         first = self.train(survey)
-        suggested = np.array([place[:2] for place in of_training(first, self.scratch, Job()).suggestions])
+        suggested = np.array(
+            [place.spot[:2] for place in of_training(first, self.scratch, Job()).suggestions]
+        )
         choices = [suggested, *(self.random_points(len(suggested)) for _ in range(RANDOM_DRAWS))]
         advised, *chance = (error_m(self.train(survey + self.record(points))) for points in choices)
         return [error_m(first), advised, float(np.mean(chance))]

@@ -142,7 +142,7 @@ def contenders(survey: list[Recording]) -> dict[str, Callable[[], Locator]]:
             return replace(recipe, batch=2)
 
         sense = fit_design(replace(design, recipe=briefly, epochs=1), takes, Job())
-        return partial(through_engine, replace(bundle, senses=[sense]))
+        return partial(through_engine, bundle.with_senses([sense]))
 
     starts: dict[str, Callable[[], Locator]] = {
         "wayfix": partial(through_engine, bundle),

@@ -45,6 +45,9 @@ LIMITS = {
     "grid": "Intel 5300, from zhangleino1/WIFI-SCI-Indoor-Positioning (no licence stated). The test points "
     "were never surveyed, and each has only 60 packets (0.15 s). The spacing is unpublished, so errors are "
     "in grid steps.",
+    "hallways": "Nexmon, recorded by Wang and Pasricha (EPIC-CSU/csi-rssi-dataset-indoor-nav, BSD-3). Five "
+    "corridors within 71 × 46 m, with test points between the surveyed ones. Each point heard one of six "
+    "access points, and a published method reads the five silent links as the survey's mean.",
     "simulated": "**Simulated**: `wayfix simulate` with its defaults. It shows that the parts work together, "
     "and does not predict accuracy in a building. The test routes run between the surveyed lanes. Each "
     "published method reads only its paper's sensors; the default method reads them all, and kNN is the "

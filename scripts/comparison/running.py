@@ -13,16 +13,13 @@ from agent.files import write_atomically
 from agent.mapping.adaptation import adapt_bundle
 from agent.mapping.evaluation import Evaluation, knn_answers, score_take
 from agent.mapping.evaluation.scoring import Scores, score
-from agent.mapping.training import load_labelled, survey_card, train_survey
-from agent.survey.plans import load_plan
+from agent.mapping.training import load_labelled, site_of, train_survey
 from agent.survey.store import Survey
 from models.bundle import Bundle
 from models.bundle_file import load_bundle, pack
 from models.recording import Recording
-from models.site.surveyed import site_arrays
 from models.training.job import Job
 from models.training.methods import fit_baselines, method_named
-from models.training.motion import with_headings
 from scripts.comparison.trials import BASELINES, DEFAULT, Trial
 from scripts.datasets import DATASETS, survey_at
 
@@ -62,10 +59,12 @@ class Bench:
     def __init__(self, work: Path, name: str) -> None:
         self._work, self._dataset = work, DATASETS[name]
         self._survey = Survey.open(survey_at(work, self._dataset.survey))
-        self._test = load_labelled(Survey.open(survey_at(work, self._dataset.test)))
-        takes = load_labelled(self._survey)
-        self._card = survey_card(takes, self._survey.frame, name == "simulated", DEFAULT, Job())
-        self._takes = [with_headings(take, self._card.motion) for take in takes]
+        self._test, _ = load_labelled(Survey.open(survey_at(work, self._dataset.test)))
+        takes, plans = load_labelled(self._survey)
+        self._site, self._takes = site_of(
+            takes, self._survey.frame, name == "simulated", DEFAULT, Job(), plans
+        )
+        self._card = self._site.card
         self._cache: dict = {}  # above all, the pictures' features
 
     def run(self, trial: Trial) -> Result:
@@ -76,7 +75,7 @@ class Bench:
 
     def _baselines(self) -> Result:
         tables, centre = fit_baselines(self._takes, Job(cache=self._cache)), self._card.centre
-        truth = Scores.join(score(take, [], centre, self._dataset.settle_s) for take in self._test)
+        truth = Scores.join(score(take, [], self._card, self._dataset.settle_s) for take in self._test)
         answers = [knn_answers(tables, take, centre, self._dataset.settle_s) for take in self._test]
         found = Evaluation.beside_baselines(truth, answers, centre, self._card.simulated)
         names = {"centre": "centre", "knn": f"kNN ({found.knn_sensor})"}
@@ -90,7 +89,7 @@ class Bench:
         score_take(bundle, first.between(first.span[0], first.span[0] + WARM_UP_S), 0)
         started = time.process_time()
         errors["tracked"] = self._errors(bundle, track=True)
-        fixes = sum(1 + RATE_HZ * np.ptp(take.span) for take in self._test)
+        fixes = sum(1 + RATE_HZ * take.duration_s for take in self._test)
         fix_ms = float(1e3 * (time.process_time() - started) / fixes)
         return Result(errors, len(pack(replace(bundle, baselines=[]))) / 1e6, fix_ms)
 
@@ -115,8 +114,7 @@ class Bench:
         # `wayfix train` would fit once more, to set the radius. That moves no position, so it is left out.
         job = replace(job, cache=self._cache, unlabelled=self._unlabelled if trial.adapted else [])
         card = msgspec.structs.replace(self._card, method=trial.method, seed=job.seed, options=job.options)
-        site = site_arrays(self._takes, load_plan(self._survey.folder))
-        return Bundle(card, method_named(trial.method).fit(self._takes, job), arrays=site)
+        return replace(self._site, card=card, senses=method_named(trial.method).fit(self._takes, job))
 
     @cached_property
     def _unlabelled(self) -> list[Recording]:

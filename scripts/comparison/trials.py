@@ -6,7 +6,7 @@ from scripts.datasets import DATASETS
 
 SEEDS = (0, 1, 2)
 DEFAULT, BASELINES = "wayfix", "baselines"
-CSI_SETS = ("polyu/short", "wsr/los", "simulated", "grid", "polyu/long", "wsr/nlos")
+CSI_SETS = ("polyu/short", "wsr/los", "simulated", "grid", "polyu/long", "wsr/nlos", "hallways")
 SETS_OF = {
     BASELINES: CSI_SETS,
     "dfloc": CSI_SETS,

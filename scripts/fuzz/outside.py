@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # Numba is imported only inside the targets, once the runner has turned its bounds checks on.
 
 ROOT = Path(__file__).parents[2]
-DEMO_BUNDLE = ROOT / "agent" / "demo" / "demo.bundle"  # it has every sense of the default method
+DEMO_BUNDLE = ROOT / "agent" / "tools" / "demo" / "demo.bundle"  # it has every sense of the default method
 STORED = ROOT / "tests" / "stored" / "format1"  # bundles of one small room
 ODD_NUMBERS = [0, -1, 1, 2, 3, 255, 10**4, 2**31, 2**63, -(2**63), 1e-300, 1e-9, 0.5, -0.5, 1e9, 1e300]
 ODD_VALUES = [*ODD_NUMBERS, None, True, "", "\n", "\u202e", [], {}, [0], [[0, 0]], {"": 0}]
@@ -265,7 +265,7 @@ def mqtt_effects() -> Target:
 
     drive = b"".join(MESSAGE.pack(0, 0, 0, 100 + 3 * step, 100, 0, 0) for step in range(4))
     one(drive)
-    assert agent.engine.filter.estimate, "the readings do not reach the tracker"
+    assert agent.engine.estimate, "the readings do not reach the tracker"
     return one, [drive, MESSAGE.pack(1, 0, 0, 100, 100, 0, 50) + drive]
 
 

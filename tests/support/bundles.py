@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import re
 import zipfile
 from functools import cache
 
@@ -46,9 +47,20 @@ def variant(path, **card):
 def unlike_the_site(path, **card):
     """A working bundle whose fingerprints match nothing that the site gives."""
     bundle = unpack(variant(path, **card))
-    arrays = bundle.senses[0].arrays
-    arrays["looks"] = np.random.default_rng(0).integers(-128, 128, arrays["looks"].shape, np.int8)
+    (cells,) = bundle.senses = [sense for sense in bundle.senses if sense.kind == "csi"]
+    cells.arrays["looks"] = np.random.default_rng(0).integers(-128, 128, cells.arrays["looks"].shape, np.int8)
     return pack(bundle)
+
+
+def for_other_links(path):
+    """The same model, but that its links are called `tx1b` and so on."""
+
+    def rename(manifest, members):
+        for sense in manifest["senses"]:
+            for key in ("settings", "layout"):
+                sense[key] = json.loads(re.sub(r'"(tx\d)"', r'"\1b"', json.dumps(sense[key])))
+
+    return rezipped(_lean(path), rename)
 
 
 def install(store, data, **options):

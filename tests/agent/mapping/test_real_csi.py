@@ -92,7 +92,7 @@ def test_drift_is_quiet_at_home_and_asks_for_a_survey_elsewhere(wsr_los, nlos_te
         for take in Survey.open(survey).takes()[:4]:
             engine = Engine(load_bundle(wsr_los.bundle))
             for fix in replay(engine, take.readings()):
-                meter.note(engine.seats, fix.t, engine.period_s, engine.is_standing)
+                meter.note(engine.pools, fix.t, engine.period_s, engine.is_standing)
         return meter.drift.advice
 
     assert (advice(wsr_los.test), advice(nlos_test)) == ("none", "survey")

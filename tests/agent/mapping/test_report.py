@@ -1,24 +1,32 @@
 import json
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 
-from agent.mapping import training
+from agent.mapping import training, validation
+from agent.mapping.evaluation import evaluate_bundle
 from agent.mapping.evaluation.scoring import Scores
-from agent.mapping.report.findings import of_training
+from agent.mapping.report.findings import of_test, of_training
+from agent.mapping.report.floors import FloorFindings
 from agent.mapping.report.labels import Tracked, check_labels
 from agent.mapping.report.next_places import suggest
 from agent.mapping.report.page import render
+from agent.mapping.report.sensors import measure_contributions, sensors_of
 from agent.survey.plans import load_plan
 from agent.survey.store import Survey
+from firmware_bridge.readings import Pressure
+from models.bundle_file import load_bundle
+from models.site.floors import Atlas
 from models.site.surveyed import clearance_m
 from models.training.job import Job
-from models.training.methods import fit_baselines
+from models.training.methods import fit_baselines, fit_default
 from tests.support.browser import browser, page, scrolls_sideways  # noqa: F401
 from tests.support.command import built_once, wayfix
-from tests.support.standing import POINTS, address, write_manifest
+from tests.support.standing import ORIGINS, POINTS, address, write_floors_manifest, write_manifest
 
 ODD_NAME = '<img src=x onerror=alert(1)>"&' + "w" * 60
 
@@ -32,10 +40,44 @@ def swapped(tmp_path_factory):
             labels = {(visits[0], 0): POINTS[5], (visits[0], 5): POINTS[0]}
             manifest = write_manifest(folder, visits, labels, {(visits[0], 0): ODD_NAME})
             wayfix("import", manifest, "-o", folder / name)
-        wayfix("train", folder / "survey", "-o", folder / "lab.bundle")
+        (folder / "train.txt").write_text(
+            wayfix("train", folder / "survey", "-o", folder / "lab.bundle").stdout
+        )
         wayfix("evaluate", folder / "lab.bundle", folder / "test", "--report", folder / "test.html")
 
     return built_once(tmp_path_factory, "swapped-labels", build)
+
+
+@pytest.fixture(scope="module")
+def floors(tmp_path_factory):
+    """As `swapped`, with two floors. The swapped takes are on different ones, and only F2 has a plan."""
+
+    def build(folder):
+        for name, visits in (("survey", [1, 2, 3, 4]), ("test", [5, 6])):
+            labels = {(visits[0], "F1", 0): ("F2", 5), (visits[0], "F2", 5): ("F1", 0)}
+            wayfix("import", write_floors_manifest(folder, visits, labels), "-o", folder / name)
+        cv2.imwrite(str(folder / "plan.png"), np.full((70, 80), 200, np.uint8))
+        wayfix(
+            "plan",
+            folder / "survey",
+            folder / "plan.png",
+            "--floor",
+            "F2",
+            "--metres-per-pixel",
+            0.1,
+            "--origin",
+            98,
+            48,
+        )
+        (folder / "train.txt").write_text(
+            wayfix("train", folder / "survey", "-o", folder / "lab.bundle").stdout
+        )
+        result = wayfix(
+            "evaluate", folder / "lab.bundle", folder / "test", "--json", "--report", folder / "test.html"
+        )
+        (folder / "result.json").write_text(result.stdout)
+
+    return built_once(tmp_path_factory, "swapped-floors", build)
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +108,88 @@ def test_swapped_labels_are_named_as_text(page, swapped, report, visit, hold_out
     assert not scrolls_sideways(page)
 
 
+@pytest.mark.parametrize("site", ["swapped", "floors"])
+def test_the_report_gives_the_figures_that_train_prints(page, request, site):  # noqa: F811
+    folder = request.getfixturevalue(site)
+    page.goto((folder / "lab.bundle.html").as_uri())
+    printed, shown = (folder / "train.txt").read_text(), page.inner_text(".figures")
+    figures = re.search(r"mean (\S+) m, 90% within (\S+) m \(kNN: (\S+) m", printed).groups()
+    assert (
+        re.search(r"Mean error\s+(\S+)\sm\s+kNN: (\S+)\sm\s+90% within\s+(\S+)", shown).group(1, 3, 2)
+        == figures
+    )
+    assert re.findall(r"Right floor\s+(\S+)", shown) == re.findall(r"right floor (\S+)", printed)
+    assert page.locator("#worse").count() == ("worse than the kNN" in printed)
+
+
+@pytest.mark.parametrize(("report", "visit"), [("lab.bundle.html", "d1"), ("test.html", "d5")])
+def test_each_floor_has_a_map_in_its_own_frame(page, floors, report, visit):  # noqa: F811
+    page.goto((floors / report).as_uri())
+    assert [title.split()[1] for title in page.locator("#places h3").all_inner_texts()] == ["F1", "F2"]
+    lower, upper = page.locator(".map").all()
+    assert lower.locator("image").count() == 0
+    assert_within(upper.locator(".surveyed"), upper.locator("image"))
+    assert [floor.locator("circle.suspect").count() for floor in (lower, upper)] == [1, 1]
+    rows = [" ".join(row.split()) for row in page.locator("#labels tr:has(td)").all_inner_texts()]
+    assert len(rows) == 2
+    assert re.fullmatch(
+        rf"{visit}/F1-p0 swapped with {visit}/F2-p5\? \(104.00, 53.00\) on floor F2 \(.*\) on floor F1 another floor",
+        min(rows),
+    )
+    assert not scrolls_sideways(page)
+
+
+def test_suggestions_name_their_floors(floors):
+    places = json.loads((floors / "result.json").read_text())["survey_next"]
+    assert {floor for *_, floor in places} == {"F1", "F2"}
+    assert all(np.abs(np.subtract((x, y), ORIGINS[floor]) - (2, 1.5)).max() < 2.5 for x, y, floor in places)
+
+
+@pytest.mark.parametrize("floor", ["", "F9"])
+def test_takes_without_a_floor_of_the_bundles_are_reported_too(floors, tmp_path, floor):
+    wayfix("import", write_manifest(tmp_path, [7]), "-o", tmp_path / "test")
+    if floor:
+        wayfix("survey", tmp_path / "test", "set-floor", floor)
+    wayfix("evaluate", floors / "lab.bundle", tmp_path / "test", "--report", tmp_path / "r.html")
+    text = (tmp_path / "r.html").read_text()
+    assert text.count("not measured here") == (2 if floor else 1)
+    assert ("on another floor" in text) == ("Right floor" in text) == bool(floor)
+
+
+@pytest.mark.parametrize("knn_m", [0.0, 100.0])
+def test_a_bundle_that_is_worse_than_knn_is_called_so(swapped, knn_m):
+    bundle, survey = load_bundle(swapped / "lab.bundle"), Survey.open(swapped / "test")
+    evaluation = evaluate_bundle(bundle, survey, 0)
+    evaluation.baselines["knn"][:] = knn_m
+    assert ("worse than kNN" in render(of_test(bundle, survey, evaluation, 0, True))) == (knn_m == 0)
+
+
+def test_contributions_go_by_sensor_and_a_dropped_one_is_not_run(tmp_path):
+    wayfix("simulate", "-o", tmp_path, "--area", 30, "--sensors", "intel5300,witmotion,rssi")
+    takes, _ = training.load_labelled(Survey.open(tmp_path / "survey"))
+    site, takes = training.site_of(takes, "f", True, "wayfix", Job(), {})
+    t = np.arange(0, 30, 0.5)
+    takes = [
+        replace(take, readings=[*take.readings, Pressure(t=take.span[0] + t, hpa=1000 + t / 1e4)])
+        for take in takes
+    ]
+    senses = validation.with_weights(fit_default(takes[1:], Job()), {"magnetic": 0.0, "csi": 0.5})
+    bundle = site.with_senses(senses)
+    sensors = {sensor.name: sensor for sensor in sensors_of(bundle)}
+    assert list(sensors) == ["csi", "magnetic", "pressure", "rssi"]
+    assert len(sensors["csi"].weights) > 1 and sensors["csi"].weights["csi"] == 0.5
+    trial = validation.Trial(bundle, takes[0], 2).shortened(4, 0)
+    measured = measure_contributions([trial], list(sensors.values()), track=True).sensors
+    assert list(measured) == ["csi", "pressure", "rssi"]
+    assert measured["pressure"].alone_m is None and measured["csi"].alone_m < measured["rssi"].alone_m
+
+
+def assert_within(inner, outer):
+    inner, outer = inner.bounding_box(), outer.bounding_box()
+    for start, length in (("x", "width"), ("y", "height")):
+        assert outer[start] < inner[start] < inner[start] + inner[length] < outer[start] + outer[length]
+
+
 def test_a_simulated_report_stands_alone_and_shows_what_evaluate_measured(page, simulated):  # noqa: F811
     requests = []
     page.on("request", lambda request: requests.append(request.url))
@@ -81,15 +205,10 @@ def test_a_simulated_report_stands_alone_and_shows_what_evaluate_measured(page, 
     )
     assert "Between the surveyed routes" in page.inner_text("#between")
     assert page.locator("#sensors td:first-child").all_inner_texts() == ["csi", "odometry"]
-    assert page.locator("#map .next").count() == len(simulated.result["survey_next"]) > 0
+    assert page.locator(".map .next").count() == len(simulated.result["survey_next"]) > 0
     assert simulated.result["mislabelled"] == []
     assert not scrolls_sideways(page)
-
-    picture, errors = page.locator("#map image").bounding_box(), page.locator("#map .surveyed").bounding_box()
-    for start, length in (("x", "width"), ("y", "height")):
-        assert (
-            picture[start] < errors[start] < errors[start] + errors[length] < picture[start] + picture[length]
-        )
+    assert_within(page.locator(".map .surveyed"), page.locator(".map image"))
 
 
 def test_a_bundle_on_its_own_survey_is_not_called_held_out(swapped, tmp_path):
@@ -111,9 +230,16 @@ def test_a_report_replaces_only_a_report(swapped, tmp_path):
     assert "Separate takes" in report.read_text()
 
 
+def scores_at(truth, answers):
+    def all_(value):
+        return np.full(len(truth), value)
+
+    return Scores(all_("v/t"), truth, answers, all_(0.1), all_("tracking"), all_(""), all_(True), all_(""))
+
+
 def suspects_among(takes):
     (baseline,) = fit_baselines(takes, Job())
-    check = check_labels(takes, len(takes), baseline, None, with_survey=False)
+    check = check_labels(takes, len(takes), Atlas.of(takes), baseline, [])
     return {suspect.take for suspect in check.suspects}, check.unchecked
 
 
@@ -139,12 +265,12 @@ def test_real_routes_with_swapped_truth_are_found(wsr_los):
 
 def test_routes_that_training_never_held_out_are_checked_too(tmp_path, monkeypatch):
     wayfix("simulate", "-o", tmp_path, "--area", 30, "--sensors", "witmotion,odometry")
-    monkeypatch.setattr(training, "ENOUGH_MOVING_S", 1.0)
+    monkeypatch.setattr(validation, "ENOUGH_MOVING_S", 1.0)
     survey = Survey.open(tmp_path / "survey")
-    first, *others = training.load_labelled(survey)
+    (first, *others), _ = training.load_labelled(survey)
     moved = replace(first, truth=replace(first.truth, pose=np.add(first.truth.pose, (0, 1.2, 0))))
     trained = training.train_recordings([moved, *others], survey.frame, True, "wayfix", Job())
-    assert "day1/route1" not in trained.held_out.take
+    assert "day1/route1" not in trained.held_out.scores.take
     assert "day1/route1" in of_training(trained, survey, Job()).as_json()["mislabelled"]
 
 
@@ -157,11 +283,11 @@ def test_a_take_that_nothing_else_covers_is_unchecked_and_not_accused(tmp_path):
 @pytest.mark.parametrize(("seen", "accused"), [(0, []), (5, ["d1/p5"])])
 def test_being_wrong_at_an_unseen_place_accuses_only_among_takes_that_repeat(tmp_path, seen, accused):
     wayfix("import", write_manifest(tmp_path, [1]), "-o", tmp_path / "survey")
-    takes, truth = Survey.open(tmp_path / "survey").takes(), np.array(POINTS, float)
+    takes, truth = [take.load() for take in Survey.open(tmp_path / "survey").takes()], np.array(POINTS, float)
     from_survey_m = np.where(np.arange(6) < seen, 0.0, 2.0)
     answers = truth + from_survey_m[:, None]
-    scores = Scores(np.array(list(map(str, takes))), truth, answers, np.full(6, 0.1), np.full(6, "tracking"))
-    check = check_labels([take.load() for take in takes], 6, None, Tracked(scores, from_survey_m), False)
+    scores = replace(scores_at(truth, answers), take=np.array(list(map(str, takes))))
+    check = check_labels(takes, 6, Atlas.of(takes), None, [Tracked(scores, from_survey_m)])
     assert [suspect.take for suspect in check.suspects] == accused
 
 
@@ -175,15 +301,24 @@ def test_a_single_walk_claims_nothing_beside_its_route(tmp_path):
     survey = Survey.open(tmp_path / "survey")
     findings = of_training(training.train_survey(survey, "wayfix", Job()), survey, Job())
     assert (findings.labels.suspects, findings.labels.unchecked) == ([], ["1/walk"])
-    assert "points was not measured" in render(findings) and "passes few places twice" in render(findings)
+    text = render(findings)
+    assert findings.bundle.card.held_out is None and "The error is unmeasured" in text
+    assert "passes few places twice" in text and "Record another take over the same places" in text
+    assert 'class="surveyed" d="M' in text and 'class="next"' in text
+    assert 'class="error"' not in text and "Does the radius hold" not in text
 
 
 def test_the_first_suggestion_is_the_gap_or_else_where_the_error_is():
     grid = np.mgrid[0:10:0.25, 0:10:0.25].reshape(2, -1).T
     is_near = np.linalg.norm(grid - (7, 3), axis=1) < 1.5
-    in_gap = suggest(grid[~is_near], grid[~is_near], np.full((~is_near).sum(), 0.05), None)[0]
-    at_errors = suggest(grid, grid, np.where(is_near, 1.0, 0.05), None)[0]
-    assert np.linalg.norm(np.array([in_gap[:2], at_errors[:2]]) - (7, 3), axis=1).max() < 0.6
+    in_gap, at_errors = (
+        suggest([FloorFindings("", None, places, scores_at(places, places + np.outer(errors_m, (1, 0))))])[0]
+        for places, errors_m in (
+            (grid[~is_near], np.full((~is_near).sum(), 0.05)),
+            (grid, np.where(is_near, 1.0, 0.05)),
+        )
+    )
+    assert np.linalg.norm(np.array([in_gap.spot[:2], at_errors.spot[:2]]) - (7, 3), axis=1).max() < 0.6
     assert in_gap.from_survey_m > 1 and at_errors.error_m > 0.8
 
 

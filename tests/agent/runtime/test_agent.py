@@ -1,20 +1,26 @@
 """The agent's loop under faults and load, in this process."""
 
+import json
 import os
+import re
 import socket
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from agent.runtime.clock import unix_from_monotonic
 from agent.runtime.last_position import LastPosition
 from agent.runtime.part import Part
 from agent.runtime.systemd.notify import Heartbeat
 from agent.runtime.throttle import TOO_FAST, Throttle
+from firmware_bridge.kinds import device_of
 from tests.support.broker import Subscriber, free_port, wait_for
-from tests.support.robot import running, small_rig, small_world, wired_agent
+from tests.support.bundles import variant
+from tests.support.robot import Robot, running, small_rig, small_world, wired_agent
 
 
 def drive(agent, duration_s):
@@ -45,6 +51,34 @@ def test_tracking_goes_on_when_the_wall_clock_steps(small_site, broker, monkeypa
     assert set(np.diff([fix["seq"] for fix in fixes])) == {1}
     assert "lost" not in {fix["state"] for fix in fixes}
     assert agent.connection.connections == 1
+
+
+def test_odometry_stamped_behind_is_named_in_the_status_and_still_tracks(small_site, broker):
+    def publish(chunk):
+        for reading in decoder.decode(chunk):
+            x, y, heading = reading.pose[-1].tolist()
+            message = {"t": unix_from_monotonic(reading.t[-1]) - 3, "x": x, "y": y, "heading": heading}
+            subscriber.client.publish(agent.topic("odometry"), json.dumps(message))
+
+    agent, _, wires = wired_agent(small_site.bundle, broker.port, ["intel5300"])
+    robot = Robot(wires | {"odometry": SimpleNamespace(send=publish)})
+    (wheels,) = [stream for stream in robot.streams if stream.kind == "odometry"]
+    decoder = device_of(wheels.kind).decoder(wheels.settings)
+    with Subscriber(broker.port) as subscriber, running(agent):
+        subscriber.wait("status")
+        with robot:
+            status = subscriber.wait("status", lambda status: "clock" in str(status.get("problems")))
+            subscriber.wait_next("position", robot.is_tracked)
+    (problem,) = [problem for problem in status["problems"] if "clock" in problem]
+    named = re.match(r"Odometry's clock is (\S+) s behind", problem)
+    assert float(named[1]) == pytest.approx(3, abs=0.2) and "dropped_inputs" not in status
+
+
+@pytest.mark.parametrize(("keys", "tracks"), [({}, True), ({"max_radius_m": 0.5}, False)])
+def test_no_fix_is_tracking_with_a_radius_above_the_configured_one(small_site, tmp_path, keys, tracks):
+    (tmp_path / "wide.bundle").write_bytes(variant(small_site.bundle, radius_margin_m=0.6))
+    fixes, error_m = drive(wired_agent(tmp_path / "wide.bundle", free_port(), **keys)[0], 10)
+    assert error_m[-1] < 0.5 and any(fix.state == "tracking" for fix in fixes) == tracks
 
 
 def test_at_ten_times_the_rate_readings_are_shed_and_fixes_stay_fresh(small_site, broker):

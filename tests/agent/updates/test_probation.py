@@ -8,7 +8,7 @@ from agent.survey.store import Survey
 from agent.updates.probation import LOST_PATIENCE_S, SEARCHING_PATIENCE_S, EngineOnProbation
 from firmware_bridge.readings import Csi
 from models.bundle_file import load_bundle, unpack
-from tests.support.bundles import unlike_the_site, variant
+from tests.support.bundles import for_other_links, unlike_the_site, variant
 from tests.support.robot import decoded, small_rig
 
 SWAP_TICK, PROBATION_S = 30, 8
@@ -75,17 +75,14 @@ def test_while_a_bundle_of_the_same_frame_fails_the_old_one_gives_the_position(s
 
 def test_a_bundle_that_never_finds_itself_fails(small_site, old):
     run = Swapping(old, unpack(variant(small_site.bundle, frame="new")))
-    run.new._verdict.state = lambda *_, **__: "searching"
+    run.new._integrity.state = lambda *_, **__: "searching"
     readings = decoded(small_rig(["intel5300", "odometry"]), SEARCHING_PATIENCE_S + 25)
     run.fixes_after_swap(readings, int(SEARCHING_PATIENCE_S) + 15)
     assert "did not find itself" in run.new.failure
 
 
 def test_a_bundle_for_other_links_fails_and_says_which(small_site, old, readings):
-    new = unpack(variant(small_site.bundle, seed=1))
-    for features in new.senses[0].settings["features"]:
-        features["link"]["name"] += "b"
-    (run := Swapping(old, new)).fixes_after_swap(readings)
+    (run := Swapping(old, unpack(for_other_links(small_site.bundle)))).fixes_after_swap(readings)
     assert "it was lost" in run.new.failure and "'tx1b'" in run.new.failure
 
 
@@ -106,7 +103,8 @@ def test_a_silent_sensor_is_not_held_against_it(small_site, old, readings):
 @pytest.mark.parametrize("card", [{"seed": 1}, {"frame": "new"}])
 def test_nor_is_a_silent_sensor_that_only_the_new_bundle_needs(small_site, old, readings, card):
     run = Swapping(old, unpack(variant(small_site.bundle, **card)))
-    run.new.seats[0].sense.sensors, run.new.seats[0].sense.reads = ("camera",), ()
+    for pool in run.new.pools:
+        pool.sense.sensors, pool.sense.reads = ("camera",), ()
     fixes = run.fixes_after_swap(readings)
     assert (fixes[-1].bundle, fixes[-1].state) == (old.id, "tracking") and not run.new.failure
 
@@ -114,9 +112,9 @@ def test_nor_is_a_silent_sensor_that_only_the_new_bundle_needs(small_site, old, 
 @pytest.mark.parametrize("culprit", ["old", "new"])
 def test_either_engine_may_crash_and_the_other_goes_on(small_site, old, readings, culprit):
     run = Swapping(old, new := unpack(variant(small_site.bundle, seed=1)))
-    sense = (run.new if culprit == "new" else run.engine).seats[0].sense
-    observe = sense.observe
-    sense.observe = lambda *arguments: 1 / 0 if run.ticks > SWAP_TICK + 5 else observe(*arguments)
+    sense = (run.new if culprit == "new" else run.engine).pools[0].sense
+    measure = sense.measure
+    sense.measure = lambda *arguments: 1 / 0 if run.ticks > SWAP_TICK + 5 else measure(*arguments)
     fixes = run.fixes_after_swap(readings, 2)
     assert all(fix.x is not None for fix in fixes)
     assert fixes[-1].bundle == (old.id if culprit == "new" else new.id)

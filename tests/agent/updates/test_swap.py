@@ -18,7 +18,7 @@ from agent.updates import swap
 from agent.updates.bundles import Store
 from firmware_bridge.errors import UserError
 from tests.support.broker import RunningAgent, Subscriber, wait_for, write_config
-from tests.support.bundles import install, rezipped, states, unlike_the_site, variant
+from tests.support.bundles import for_other_links, install, states, unlike_the_site, variant
 from tests.support.command import wayfix
 from tests.support.robot import replayed_sensor
 
@@ -134,6 +134,25 @@ def test_a_bundle_passes_and_the_operator_can_still_go_back(config, store, good,
     assert all(fix.x is not None for fix in fixes)
 
 
+@pytest.mark.parametrize("on_probation", [True, False])
+def test_the_configured_radius_limits_tracking_also_after_a_swap(
+    config, store, good, small_site, on_probation
+):
+    config.write_text("max_radius_m = 0.5\n" + config.read_text())
+    agent = built(config)
+    with running(agent) as fixes:
+        # The same model, with a radius that the default limit would let pass.
+        new = install(store, variant(small_site.bundle, radius_margin_m=0.6), on_probation=on_probation)
+        wait_for(lambda: agent.engine.bundle.id == new)
+        swapped, fixes_then = agent.engine, len(fixes)
+        wait_for(lambda: len(fixes) > fixes_then + 30)
+    assert max(fix.radius95 for fix in fixes if fix.state == "tracking") <= 0.5
+    if on_probation:
+        assert {fix.bundle for fix in fixes if fix.state == "tracking"} == {good} and swapped.is_old_serving
+    else:
+        assert (fixes[-1].bundle, fixes[-1].state) == (new, "searching") and fixes[-1].radius95 < 1
+
+
 def test_on_a_full_disk_it_goes_back_at_once_and_records_it_later(
     config, store, good, small_site, monkeypatch
 ):
@@ -146,7 +165,7 @@ def test_on_a_full_disk_it_goes_back_at_once_and_records_it_later(
         monkeypatch.setattr(swapper._store, "_write", full)
         new = install(store, variant(small_site.bundle, seed=1))
         wait_for(lambda: fixes[-1].bundle == new)
-        agent.engine.seats[0].sense.observe = lambda *_: 1 / 0
+        agent.engine.pools[0].sense.measure = lambda *_: 1 / 0
         wait_for(lambda: agent.engine.bundle.id == good)
         assert "No space" in swapper.status()["problems"][0] and states(store)[new] == "probation"
         monkeypatch.undo()
@@ -173,19 +192,13 @@ def test_with_no_bundle_the_agent_says_how_to_get_one(config):
 
 def test_a_start_that_fails_for_another_cause_is_not_held_against_the_bundle(config, store, good, small_site):
     new = install(store, variant(small_site.bundle, seed=1))
-    failing = "from agent.live import daemon, signals\ndaemon.Heartbeat = None\n"
+    failing = "from agent import daemon\nfrom agent.runtime import signals\ndaemon.Heartbeat = None\n"
     failing += f"daemon.serve(daemon.Path({str(config)!r}), signals.Signals())"
     assert b"TypeError" in subprocess.run([sys.executable, "-c", failing], capture_output=True).stderr
     assert (store.read().active.id, store.read().active.unfinished_runs) == (new, [])
 
 
 def test_a_bundle_that_no_configured_sensor_feeds_is_rolled_back_untried(config, store, good, small_site):
-    def rename(manifest, files):
-        (sense,) = manifest["senses"]
-        sense["layout"]["csi"] = {f"{name}b": shape for name, shape in sense["layout"]["csi"].items()}
-        for features in sense["settings"]["features"]:
-            features["link"]["name"] += "b"
-
-    install(store, rezipped(variant(small_site.bundle), rename))
+    install(store, for_other_links(small_site.bundle))
     assert built(config).engine.bundle.id == store.read().active.id == good
     assert "expects csi from 'tx1b'" in store.read().entries[0].reason

@@ -1,0 +1,48 @@
+"""`wayfix run` with a bundle of two floors."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tests.support.broker import RunningAgent, Subscriber, write_config
+from tests.support.command import wayfix
+from tests.support.standing import ORIGINS, POINTS, write_floors_manifest, write_scans
+
+POINT = POINTS[3]
+
+
+def standing_agent(folder, port, first_address, are_twins):
+    wayfix("import", write_floors_manifest(folder, [1, 2, 3], are_twins=are_twins), "-o", folder / "survey")
+    wayfix("train", folder / "survey", "-o", folder / "site.bundle", "--no-report")
+    scans = write_scans(folder / "live.csv", POINT, seed=0, first_address=first_address, count=300)
+    tables = f'[[sensor]]\nkind = "rssi"\nfile = "{scans}"'
+    return RunningAgent(write_config(folder, port, folder / "site.bundle", tables))
+
+
+def error_m(place, origin=(0, 0)):
+    return math.dist((place["x"], place["y"]), np.add(origin, POINT))
+
+
+def test_fixes_and_hypotheses_name_the_floor_and_are_in_its_frame(tmp_path, broker):
+    with Subscriber(broker.port) as subscriber, standing_agent(tmp_path, broker.port, 10, are_twins=False):
+        fix = subscriber.wait("position", lambda fix: fix["state"] == "tracking")
+        likeliest = subscriber.wait_next("hypotheses")["places"][0]
+    assert fix["floor"] == likeliest["floor"] == "F2"
+    assert max(error_m(place, ORIGINS["F2"]) for place in (fix, likeliest)) < 1
+    assert all(("floor" in fix) == (fix["x"] is not None) for fix in subscriber.json("position"))
+
+
+@pytest.mark.parametrize("floor", ORIGINS)
+def test_a_hint_tells_apart_two_floors_that_sound_alike(tmp_path, broker, floor):
+    x, y = POINT
+    with Subscriber(broker.port) as subscriber, standing_agent(tmp_path, broker.port, 0, are_twins=True):
+        subscriber.wait("position", lambda fix: fix["x"] is not None)
+        assert {place["floor"] for place in subscriber.wait("hypotheses", since=6)["places"]} == set(ORIGINS)
+        assert "tracking" not in {fix["state"] for fix in subscriber.json("position")}
+
+        subscriber.publish("wayfix/lab/robot1/hint", {"x": x, "y": y, "floor": "F9"})
+        subscriber.wait("status", lambda status: status.get("dropped_inputs") == {"hint: off the site": 1})
+        subscriber.publish("wayfix/lab/robot1/hint", {"x": x, "y": y, "radius": 2, "floor": floor.lower()})
+        fix = subscriber.wait("position", lambda fix: fix["state"] == "tracking", timeout_s=20)
+    assert fix["floor"] == floor and error_m(fix) < 1
