@@ -195,8 +195,7 @@ from numba.core.dispatcher import Dispatcher
 from agent.config import load_config
 from agent.runtime.agent import Agent
 from agent.runtime.feed import feeds_for
-from agent.estimator.motion import Drive
-from agent.estimator.wheels import Wheels
+from agent.estimator.motion import Reckoned
 from models.bundle_file import load_bundle
 from tests.support.broker import wait_for
 from tests.support.robot import running
@@ -213,7 +212,8 @@ warm, states = kernels(), []
 agent.on_fix.append(lambda fix: states.append(fix.state != "lost"))
 with running(agent):
     wait_for(lambda: sum(states) > 40)
-agent.engine.filter.move(Drive((0.1, 0, 0), Wheels((0, 0)), 0), [], carried_off=0)
+engine = agent.engine
+engine.filter.predict(Reckoned(engine.bundle.card.motion, (0.1, 0.0, 0.0), 0.1, engine.dead_reckoning.wheels))
 print(sorted(kernels() - warm))
 """
 

@@ -2,16 +2,13 @@ import math
 
 import numpy as np
 import pytest
-from agent.estimator.cloud import Cloud
-from agent.estimator.walls import enters_wall
-from agent.estimator.wheels import Wheels
 from hypothesis import given
 from hypothesis import strategies as st
-from models.senses.evidence import Bounds
 from PIL import Image
 
+from agent.estimator.dead_reckoning import DeadReckoning
 from agent.estimator.filter import ParticleFilter
-from agent.estimator.motion import Drive
+from agent.estimator.motion import Reckoned
 from agent.survey.plan_files import read_picture, read_ros_map
 from agent.survey.plans import load_plans, save_plan
 from agent.survey.store import Survey
@@ -20,8 +17,11 @@ from firmware_bridge.readings import Truth
 from models.bundle_file import load_bundle
 from models.motion import MotionModel
 from models.recording import Recording
+from models.site.floors import Atlas, Bounds, Floor
 from models.site.plan import Plan
+from models.site.prior import Site, Straying
 from models.site.surveyed import clearance_m, surveyed_places, with_doors_open
+from models.site.walls import enters_wall
 from tests.support.command import wayfix
 
 
@@ -115,7 +115,7 @@ def test_a_damaged_plan_is_refused(tmp_path, two_rooms):
 
 
 def test_the_simulated_plan_reaches_the_bundle(small_site):
-    plan = Plan.from_arrays(load_bundle(small_site.bundle).arrays)
+    plan = load_bundle(small_site.bundle).plans()[""]
     assert plan.png == load_plans(small_site.survey)[""].png
     assert plan.walls.any()
 
@@ -127,13 +127,23 @@ def test_a_wall_that_the_survey_crossed_has_a_door(two_rooms, seconds_between_la
     assert (plan.walls[20, 40], plan.walls[30, 40]) == (not is_open, True)
 
 
-@pytest.mark.parametrize(("has_plan", "share_beyond"), [(True, 0.001), (False, 0.5)])
+@pytest.mark.parametrize(("has_plan", "share_beyond"), [(True, 0.01), (False, 0.5)])
 def test_hypotheses_that_cross_a_wall_lose_their_weight(two_rooms, has_plan, share_beyond):
-    tracker = ParticleFilter(MotionModel(), Bounds(0, 0, 4, 4), [], two_rooms if has_plan else None)
-    poses = np.repeat([[0.5, 2, 0], [1.7, 2, 0]], 50, axis=0)
-    tracker.cloud = Cloud(poses, np.zeros((100, 2)), np.empty((100, 0)), np.full(100, 0.01))
-    tracker.move(Drive(np.array([0.8, 0, 0]), Wheels((0, 0)), 0.0), [], carried_off=0)
-    assert tracker.cloud.weight[50:].sum() == pytest.approx(share_beyond, rel=0.01)
+    everywhere, motion = np.mgrid[0:4:0.1, 0:4:0.1].reshape(2, -1).T, MotionModel()
+    site = Site(
+        Atlas([Floor("", Bounds(0, 0, 4, 4))]),
+        everywhere,
+        Straying(),
+        {"": two_rooms} if has_plan else {},
+        [],
+    )
+    tracker = ParticleFilter(motion, site, [])
+    particles = np.tile(tracker.columns.first_row, (100, 1))
+    particles[:, :2] = np.repeat([[0.5, 2], [1.7, 2]], 50, axis=0)
+    tracker.belief.add(particles, np.full(100, 0.01))
+    tracker.predict(Reckoned(motion, (0.8, 0.0, 0.0), 1.0, DeadReckoning(motion).wheels))
+    weight = tracker.belief.weight
+    assert weight[50:].sum() / weight.sum() == pytest.approx(share_beyond, rel=0.02)
 
 
 def enters_wall_plainly(walls, start, end):

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from models.senses.evidence import Bounds
 
 import agent.runtime.state
 from agent.config import Config, load_config
@@ -21,6 +20,7 @@ from firmware_bridge.errors import UserError
 from models.bundle import Bundle, Card
 from models.bundle_file import bundle_id, pack
 from models.senses.sense import SenseModel
+from models.site.floors import Bounds
 from tests.support.bundles import install, states
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
