@@ -1,6 +1,7 @@
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -20,14 +21,16 @@ from agent.survey.plans import load_plan
 from agent.survey.store import Survey
 from firmware_bridge.readings import Pressure
 from models.bundle_file import load_bundle
+from models.senses.sense import SenseModel
 from models.site.floors import Atlas
 from models.site.surveyed import clearance_m
 from models.training.job import Job
-from models.training.methods import fit_baselines, fit_default
+from models.training.methods import fit_baselines
 from tests.support.browser import browser, page, scrolls_sideways  # noqa: F401
 from tests.support.command import built_once, wayfix
 from tests.support.standing import ORIGINS, POINTS, address, write_floors_manifest, write_manifest
 
+STORED = Path(__file__).parents[2] / "stored" / "format1"
 ODD_NAME = '<img src=x onerror=alert(1)>"&' + "w" * 60
 
 
@@ -133,7 +136,8 @@ def test_each_floor_has_a_map_in_its_own_frame(page, floors, report, visit):  # 
     rows = [" ".join(row.split()) for row in page.locator("#labels tr:has(td)").all_inner_texts()]
     assert len(rows) == 2
     assert re.fullmatch(
-        rf"{visit}/F1-p0 swapped with {visit}/F2-p5\? \(104.00, 53.00\) on floor F2 \(.*\) on floor F1 another floor",
+        rf"{visit}/F1-p0 swapped with {visit}/F2-p5\? "
+        r"\(104.00, 53.00\) on floor F2 \(.*\) on floor F1 another floor",
         min(rows),
     )
     assert not scrolls_sideways(page)
@@ -164,24 +168,20 @@ def test_a_bundle_that_is_worse_than_knn_is_called_so(swapped, knn_m):
     assert ("worse than kNN" in render(of_test(bundle, survey, evaluation, 0, True))) == (knn_m == 0)
 
 
-def test_contributions_go_by_sensor_and_a_dropped_one_is_not_run(tmp_path):
-    wayfix("simulate", "-o", tmp_path, "--area", 30, "--sensors", "intel5300,witmotion,rssi")
-    takes, _ = training.load_labelled(Survey.open(tmp_path / "survey"))
-    site, takes = training.site_of(takes, "f", True, "wayfix", Job(), {})
-    t = np.arange(0, 30, 0.5)
-    takes = [
-        replace(take, readings=[*take.readings, Pressure(t=take.span[0] + t, hpa=1000 + t / 1e4)])
-        for take in takes
-    ]
-    senses = validation.with_weights(fit_default(takes[1:], Job()), {"magnetic": 0.0, "csi": 0.5})
-    bundle = site.with_senses(senses)
+def test_contributions_go_by_sensor_and_a_dropped_one_is_not_run():
+    bundle, take = load_bundle(STORED / "wayfix.bundle"), Survey.open(STORED / "survey").takes()[0].load()
+    barometer = SenseModel("pressure", {}, {"floor_heights_m": np.zeros(1)})
+    bundle.senses = validation.with_weights([*bundle.senses, barometer], {"camera": 0.0, "csi": 0.5})
+    take.readings.append(Pressure(t=take.truth.t, hpa=np.full(len(take.truth), 1000.0)))
     sensors = {sensor.name: sensor for sensor in sensors_of(bundle)}
-    assert list(sensors) == ["csi", "magnetic", "pressure", "rssi"]
-    assert len(sensors["csi"].weights) > 1 and sensors["csi"].weights["csi"] == 0.5
-    trial = validation.Trial(bundle, takes[0], 2).shortened(4, 0)
-    measured = measure_contributions([trial], list(sensors.values()), track=True).sensors
-    assert list(measured) == ["csi", "pressure", "rssi"]
-    assert measured["pressure"].alone_m is None and measured["csi"].alone_m < measured["rssi"].alone_m
+    assert list(sensors) == ["camera", "csi", "magnetic", "pressure", "rssi"]
+    assert sensors["csi"].weights == {"csi": 0.5, "csi_regression": 1.0}
+    measured = measure_contributions(
+        [validation.Trial(bundle, take, 2)], list(sensors.values()), True
+    ).sensors
+    assert list(measured) == ["csi", "magnetic", "pressure", "rssi", "odometry"]
+    assert [name for name, row in measured.items() if row.alone_m is None] == ["pressure", "odometry"]
+    assert measured["csi"].alone_m < measured["rssi"].alone_m
 
 
 def assert_within(inner, outer):

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import pytest
 
 from tests.support.broker import RunningAgent, Subscriber, write_config
 from tests.support.command import wayfix
@@ -33,16 +32,20 @@ def test_fixes_and_hypotheses_name_the_floor_and_are_in_its_frame(tmp_path, brok
     assert all(("floor" in fix) == (fix["x"] is not None) for fix in subscriber.json("position"))
 
 
-@pytest.mark.parametrize("floor", ORIGINS)
-def test_a_hint_tells_apart_two_floors_that_sound_alike(tmp_path, broker, floor):
-    x, y = POINT
-    with Subscriber(broker.port) as subscriber, standing_agent(tmp_path, broker.port, 0, are_twins=True):
-        subscriber.wait("position", lambda fix: fix["x"] is not None)
-        assert {place["floor"] for place in subscriber.wait("hypotheses", since=6)["places"]} == set(ORIGINS)
-        assert "tracking" not in {fix["state"] for fix in subscriber.json("position")}
+def test_a_hint_tells_apart_two_floors_that_sound_alike(tmp_path, broker):
+    def hint(floor):
+        subscriber.publish("wayfix/lab/robot1/hint", {"x": POINT[0], "y": POINT[1], "floor": floor})
 
-        subscriber.publish("wayfix/lab/robot1/hint", {"x": x, "y": y, "floor": "F9"})
+    def chance(floor, hypotheses):
+        return sum(place["probability"] for place in hypotheses["places"] if place["floor"] == floor)
+
+    with Subscriber(broker.port) as subscriber, standing_agent(tmp_path, broker.port, 0, are_twins=True):
+        hint_free = subscriber.wait("hypotheses", since=6)
+        assert all(0.3 < chance(floor, hint_free) < 0.7 for floor in ORIGINS)
+        hint("F9")
         subscriber.wait("status", lambda status: status.get("dropped_inputs") == {"hint: off the site": 1})
-        subscriber.publish("wayfix/lab/robot1/hint", {"x": x, "y": y, "radius": 2, "floor": floor.lower()})
-        fix = subscriber.wait("position", lambda fix: fix["state"] == "tracking", timeout_s=20)
-    assert fix["floor"] == floor and error_m(fix) < 1
+        for floor in ("F2", "F1"):
+            hint(floor.lower())
+            subscriber.wait_next("hypotheses", lambda message, floor=floor: chance(floor, message) > 0.6, 10)
+            fix = subscriber.wait_next("position")
+            assert fix["floor"] == floor and error_m(fix) < 1
