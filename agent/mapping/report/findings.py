@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from agent.mapping.evaluation import Evaluation
 from agent.mapping.evaluation.scoring import Scores
-from agent.mapping.report.floors import FloorFindings, by_floor, in_atlas
+from agent.mapping.report.floors import FloorFindings, by_floor, from_survey_m, in_atlas
 from agent.mapping.report.labels import LabelCheck, Tracked, check_labels
 from agent.mapping.report.next_places import Suggestion, suggest
 from agent.mapping.report.sensors import (
@@ -98,7 +97,7 @@ def of_test(bundle: Bundle, survey: Survey, evaluation: Evaluation, settle_s: fl
         for number in sampled([take.info.point is not None for take in takes])
     ]
     contributions = measure_contributions(trials, sensors, track)
-    tracked = _tracked(evaluation.scores, atlas, bundle.arrays[SURVEYED])
+    tracked = _tracked(evaluation.scores, bundle)
     labels = check_labels(
         (atlas.lay_out(take.load()) for take in progress(takes, "checking labels")),
         len(takes),
@@ -124,14 +123,15 @@ def of_test(bundle: Bundle, survey: Survey, evaluation: Evaluation, settle_s: fl
 def of_training(trained: Trained, survey: Survey, job: Job) -> Findings:
     bundle, card, evaluation = trained.bundle, trained.bundle.card, trained.held_out
     sensors, contributions, tracked = sensors_of(bundle), None, []
-    from_survey_m = np.empty(0) if trained.from_survey_m is None else trained.from_survey_m
+    distances_m = np.empty(0) if trained.from_survey_m is None else trained.from_survey_m
     if evaluation:
         sample = sampled([trial.take.point is not None for trial in trained.trials])
-        contributions = measure_contributions([trained.trials[n] for n in sample], sensors, track=True)
+        trials = [trained.trials[n] for n in sample]
+        contributions = measure_contributions(trials, sensors, track=True, covers_m=trained.parts.covers_m)
         # The radius was widened to cover these very takes, a wrong one included.
         radius95 = (evaluation.scores.radius95 - card.radius_margin_m) / card.radius_scale
         tracked = [
-            Tracked(in_atlas(replace(evaluation.scores, radius95=radius95), card.atlas), from_survey_m),
+            Tracked(in_atlas(replace(evaluation.scores, radius95=radius95), card.atlas), distances_m),
             *_untried_routes(trained, _best_sensor(sensors, contributions), job),
         ]
     takes, baseline = trained.recordings, _best_baseline(bundle, evaluation)
@@ -141,7 +141,7 @@ def of_training(trained: Trained, survey: Survey, job: Job) -> Findings:
         plans=bundle.plans(),
         held_out_by=trained.parts.by,
         evaluation=evaluation,
-        from_survey_m=from_survey_m,
+        from_survey_m=distances_m,
         sensors=sensors,
         contributions=contributions,
         labels=check_labels(progress(takes, "checking labels"), len(takes), card.atlas, baseline, tracked),
@@ -174,14 +174,11 @@ def _untried_routes(trained: Trained, sensor: Sensor, job: Job) -> Iterator[Trac
         bundle = replace(site, senses=senses, arrays=site.arrays | {SURVEYED: surveyed_places(kept)})
         trials = (Trial(bundle, atlas.take_back(take), settling_s(take)) for take in routes)
         scores = Scores.join(trial.shortened(JUDGED_S, STANDING_S).scores() for trial in trials)
-        yield _tracked(scores, atlas, bundle.arrays[SURVEYED])
+        yield _tracked(scores, bundle)
 
 
-def _tracked(scores: Scores, atlas: Atlas, surveyed_m: np.ndarray) -> Tracked:
-    laid_out, from_survey_m = in_atlas(scores, atlas), np.full(len(scores.take), np.inf)
-    on_site = np.isfinite(laid_out.truth[:, 0])
-    from_survey_m[on_site] = KDTree(surveyed_m).query(laid_out.truth[on_site])[0]
-    return Tracked(laid_out, from_survey_m)
+def _tracked(scores: Scores, bundle: Bundle) -> Tracked:
+    return Tracked(in_atlas(scores, bundle.card.atlas), from_survey_m(scores, bundle))
 
 
 def _stored_plans(survey: Survey, atlas: Atlas) -> dict[str, Plan]:

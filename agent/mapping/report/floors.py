@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from agent.mapping.evaluation.scoring import Scores
+from models.bundle import SURVEYED, Bundle
 from models.site.floors import Atlas
 from models.site.plan import Plan
 
@@ -52,6 +54,14 @@ def in_atlas(scores: Scores, atlas: Atlas) -> Scores:
     return replace(
         scores, truth=atlas.from_floors(scores.truth, true), answer=atlas.from_floors(scores.answer, answered)
     )
+
+
+def from_survey_m(scores: Scores, bundle: Bundle) -> np.ndarray:
+    """How far each label is from anywhere that the bundle has seen; infinite on a floor that it lacks."""
+    truth, distance_m = in_atlas(scores, bundle.card.atlas).truth, np.full(len(scores.take), np.inf)
+    on_site = np.isfinite(truth[:, 0])
+    distance_m[on_site] = KDTree(bundle.arrays[SURVEYED]).query(truth[on_site])[0]
+    return distance_m
 
 
 def by_floor(

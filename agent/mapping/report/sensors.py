@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.mapping.evaluation.scoring import Scores
+from agent.mapping.report.floors import from_survey_m
 from agent.mapping.validation import Trial
 from agent.progress import progress
 from firmware_bridge.readings import Odometry, Reading
@@ -65,8 +65,10 @@ def sampled(is_standing: list[bool]) -> list[int]:
     return numbers
 
 
-def measure_contributions(trials: list[Trial], sensors: list[Sensor], track: bool) -> Contributions | None:
-    """On the start of each trial. None if there is only one sensor, or no label there."""
+def measure_contributions(
+    trials: list[Trial], sensors: list[Sensor], track: bool, covers_m: float = np.inf
+) -> Contributions | None:
+    """On each trial's start, within `covers_m` of its survey. None with one sensor, or no label there."""
     trials = [trial.shortened(JUDGED_S, STANDING_S) for trial in trials]
     trials = [trial for trial in trials if trial.take.is_labelled]
     names = [sensor.name for sensor in sensors if sensor.is_used]
@@ -77,7 +79,10 @@ def measure_contributions(trials: list[Trial], sensors: list[Sensor], track: boo
     @cache
     def errors_m(used: frozenset[str]) -> np.ndarray:
         kinds = {kind for sensor in sensors if sensor.name in used for kind in sensor.weights}
-        return Scores.join(_with_only(trial, kinds, aids <= used).scores(track) for trial in trials).error
+        scored = ((_with_only(trial, kinds, aids <= used).scores(track), trial.bundle) for trial in trials)
+        return np.concatenate(
+            [scores.error[from_survey_m(scores, bundle) <= covers_m] for scores, bundle in scored]
+        )
 
     def mean_m(used: frozenset[str]) -> float | None:
         return float(errors_m(used).mean()) if used & locating else None
