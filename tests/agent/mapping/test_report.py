@@ -181,7 +181,8 @@ def test_contributions_go_by_sensor_and_a_dropped_one_is_not_run():
     ).sensors
     assert list(measured) == ["csi", "magnetic", "pressure", "rssi", "odometry"]
     assert [name for name, row in measured.items() if row.alone_m is None] == ["pressure", "odometry"]
-    assert measured["csi"].alone_m < measured["rssi"].alone_m
+    radio = bundle.with_senses([sense for sense in bundle.senses if sense.kind.startswith("csi")])
+    assert measured["csi"].alone_m == validation.Trial(radio, take, 2).scores().error.mean()
 
 
 def assert_within(inner, outer):
