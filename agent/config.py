@@ -2,6 +2,7 @@
 
 import difflib
 import ipaddress
+import math
 import os
 import re
 import tomllib
@@ -20,7 +21,7 @@ from firmware_bridge.kinds import device_of
 T = TypeVar("T")
 
 SYSTEM_CONFIG = Path("/etc/wayfix/wayfix.toml")
-TABLE_LISTS = ("sensor", "zone")
+TABLE_LISTS = ("sensor", "zone", "dock")
 NOT_FINITE = ("nan", "inf", "infinity")
 TOML_RULES = (
     'Write each key once, as in site = "lab" or rate_hz = 2.5, with straight quotes and plain spaces.'
@@ -29,6 +30,7 @@ TOML_RULES = (
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=100)]
 Prefix = Annotated[str, msgspec.Meta(pattern=r"^[\w.-]+(/[\w.-]+)*\Z", max_length=100)]  # of topics
 Metres = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
+Radians = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 # People write floor 2 as a number. `spell_floor` makes text of it as it is read.
 if TYPE_CHECKING:
@@ -116,6 +118,27 @@ class Zone(Section, kw_only=True, frozen=True):
             raise ValueError(f"the zone {self.name!r} has no area. List its corners in order, round its edge")
 
 
+class Spot(Section, kw_only=True, frozen=True):
+    """A known pose in the site's frame."""
+
+    x: Metres
+    y: Metres
+    heading: Radians | None = None
+    floor: Floor | None = None
+
+    def __post_init__(self) -> None:
+        spell_floor(self)
+
+
+class Dock(Spot, kw_only=True, frozen=True):
+    name: Name
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if abs(self.heading or 0) > math.tau:
+            raise ValueError(f"the heading of the dock {self.name!r} looks like degrees. Give radians")
+
+
 class Updates(Section, kw_only=True, frozen=True):
     key_files: list[str] = []  # public keys whose signature a pushed bundle must bear; none: no pushes
     probation_s: Annotated[float, msgspec.Meta(ge=1, le=86400)] = 30.0  # of tracking, for a new bundle
@@ -144,13 +167,23 @@ class Config(Section, kw_only=True, frozen=True):
     updates: Updates = msgspec.field(default_factory=Updates)
     sensor: list[dict[str, Any]] = []  # checked by `streams`, against each kind's own keys
     zone: Annotated[list[Zone], msgspec.Meta(max_length=1000)] = []
+    dock: Annotated[list[Dock], msgspec.Meta(max_length=1000)] = []
     vda5050: Vda5050 | None = None
     ros2: Ros2 | None = None
     home_assistant: HomeAssistant | None = None
 
     def __post_init__(self) -> None:
-        if twice := [name for name, count in Counter(zone.name for zone in self.zone).items() if count > 1]:
-            raise ValueError(f"two zones are both {twice[0]!r}. Give each its own name")
+        for what, tables in (("zones", self.zone), ("docks", self.dock)):
+            if twice := [name for name, count in Counter(one.name for one in tables).items() if count > 1]:
+                raise ValueError(f"two {what} are both {twice[0]!r}. Give each its own name")
+
+    def dock_named(self, name: str) -> Dock:
+        docks = {dock.name: dock for dock in self.dock}
+        if name not in docks:
+            nearest = difflib.get_close_matches(name, docks, n=1, cutoff=0)
+            cure = f"Did you mean {nearest[0]!r}?" if nearest else "Add a [[dock]] to the configuration."
+            raise UserError(f"There is no dock {name!r}. {cure}")
+        return docks[name]
 
     @property
     def streams(self) -> list[Stream]:

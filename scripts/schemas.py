@@ -21,6 +21,7 @@ MESSAGES: dict[str, type] = {
     "odometry": messages.Odometry,
     "pose": messages.Pose,
     "hint": messages.Hint,
+    "anchor": messages.Anchor,
     protocol.OFFER: protocol.Offer,
     protocol.REPORT: protocol.Report,
 }

@@ -1,4 +1,5 @@
 import json
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,12 +10,23 @@ import click
 from agent.cli.options import config_option, json_option
 
 if TYPE_CHECKING:
+    from agent.config import Spot
     from agent.survey.recording.console import Console
 
 Point = tuple[float, float]
 
 at_option = click.option("--at", "point", type=(float, float), metavar="X Y", help="The point, in metres.")
 place_option = click.option("--place", help="The place's name, such as kitchen. It needs no coordinates.")
+dock_option = click.option(
+    "--dock", metavar="NAME", help="A [[dock]] of the configuration, in place of --at."
+)
+heading_option = click.option("--heading", type=float, help="The body's heading there, in radians.")
+
+
+def roaming_options(command: Callable[..., None]) -> Callable[..., None]:
+    at = click.option("--at", "point", type=(float, float), metavar="X Y", help="Anchor the start here.")
+    seconds = click.option("--seconds", type=float, help="Default: until Ctrl-C.")
+    return seconds(at(heading_option(dock_option(command))))
 
 
 def recording_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -41,6 +53,28 @@ def _console(folder: Path, config_file: Path | None, **options: Any) -> "Abstrac
     from agent.survey.recording.console import open_console
 
     return open_console(folder, load_config(config_file), **options)
+
+
+def _spot(
+    point: Point | None, heading: float | None, dock: str | None, floor: str | None, config_file: Path | None
+) -> "Spot | None":
+    from agent.config import Spot, convert, load_config
+
+    if point and dock is not None:
+        raise click.UsageError("--at and --dock both say where it is. Choose one.")
+    if heading is not None and (not point or abs(heading) > math.tau):
+        raise click.UsageError("--heading goes with --at, and is in radians.")
+    if dock is not None:
+        known = load_config(config_file).dock_named(dock)
+        point, heading, floor = (known.x, known.y), known.heading, known.floor or floor
+    if not point:
+        return None
+    return convert({"x": point[0], "y": point[1], "heading": heading, "floor": floor}, Spot, "the anchor")
+
+
+def _pop_start(options: dict[str, Any]) -> "Spot | None":
+    where = {key: options.pop(key) for key in ("point", "heading", "dock")}
+    return _spot(**where, floor=options["floor"], config_file=options["config_file"])
 
 
 class Actions(click.Group):
@@ -89,27 +123,41 @@ def stand(folder: Path, point: Point | None, place: str | None, seconds: float, 
 @click.option(
     "--via", type=(float, float), multiple=True, metavar="X Y", help="Each waypoint, in order. Default: ask."
 )
+@click.option("--free", is_flag=True, help="Walk anywhere, with odometry or an IMU in place of waypoints.")
+@roaming_options
 @recording_options
-def walk(folder: Path, via: tuple[Point, ...], **options: Any) -> None:
-    """Record along waypoints, pressing Enter at each."""
+def walk(folder: Path, via: tuple[Point, ...], free: bool, seconds: float | None, **options: Any) -> None:
+    """Record along waypoints, pressing Enter at each; or freely, for `wayfix map`."""
     from agent.survey.recording.console import ask_for_route
-    from agent.survey.recording.modes import Walking
+    from agent.survey.recording.modes import Roaming, Walking
 
+    roaming = Roaming(seconds, _pop_start(options))
+    free = bool(free or roaming.seconds or roaming.start)
+    if via and free:
+        raise click.UsageError("--free, --seconds, --at and --dock are for a walk without --via.")
     with _console(folder, **options) as console:
-        console.walk(Walking(list(via) or ask_for_route()))
+        if waypoints := [] if free else list(via) or ask_for_route():
+            console.walk(Walking(waypoints))
+        else:
+            console.roam(roaming)
 
 
 @survey.command(epilog="Example: wayfix survey lab.survey drive --seconds 300")
-@click.option("--seconds", type=float, help="Default: until Ctrl-C.")
-@click.option("--unlabelled", is_flag=True, help="Record without poses, for `wayfix adapt`.")
+@click.option("--unlabelled", is_flag=True, help="Record no poses or anchors, for `wayfix adapt`.")
+@roaming_options
 @recording_options
-def drive(folder: Path, seconds: float | None, unlabelled: bool, **options: Any) -> None:
-    """Record a drive, labelled by the robot's `pose` messages."""
+def drive(folder: Path, unlabelled: bool, seconds: float | None, **options: Any) -> None:
+    """Record a drive, labelled by the robot's `pose` messages; or without them, for `wayfix map`."""
     from agent.survey.recording.modes import Driven, Mode
 
-    mode = Mode(seconds) if unlabelled else Driven(seconds)
+    driven = Driven(seconds, _pop_start(options))
+    if unlabelled and driven.start:
+        raise click.UsageError("--unlabelled records no anchor. Leave it out, or --at and --dock.")
     with _console(folder, **options) as console:
-        console.record(mode)
+        if unlabelled:
+            console.record(Mode(seconds))
+        else:
+            console.drive(driven)
 
 
 @survey.command("list", epilog="Example: wayfix survey lab.survey list")
@@ -145,6 +193,53 @@ def relabel(folder: Path, number: int, **changes: Any) -> None:
     if all(change is None for change in changes.values()):
         raise click.UsageError("Say what to change: --at, --place, --floor, --visit or --name.")
     click.echo(editing.relabel(Survey.open(folder), number, **changes))
+
+
+@survey.command(epilog="Example: wayfix survey lab.survey anchor 7 --time 12.5 --at 3.5 2")
+@click.argument("number", metavar="TAKE", type=int)
+@click.option("--time", "moment", required=True, metavar="S|start|end", help="When, on the take's clock.")
+@at_option
+@heading_option
+@dock_option
+@click.option("--floor", metavar="NAME", help="Default: the take's.")
+@config_option
+@click.pass_obj
+def anchor(folder: Path, number: int, moment: str, **where: Any) -> None:
+    """Say where a moving take was at one moment."""
+    from agent.survey.anchoring import add_anchor
+    from agent.survey.store import Survey
+
+    try:
+        t = {"start": -math.inf, "end": math.inf}.get(moment) or float(moment)
+    except ValueError:
+        raise click.UsageError(f"--time {moment} is no time. Give seconds, start or end.") from None
+    if not (spot := _spot(**where)):
+        raise click.UsageError("Say where it was: --at X Y, or --dock NAME.")
+    click.echo(add_anchor(Survey.open(folder), number, t, spot))
+
+
+@survey.command(epilog="Example: wayfix survey lab.survey anchors")
+@click.pass_obj
+def anchors(folder: Path) -> None:
+    """List the anchors. `list --json` has them too."""
+    from agent.progress import progress
+    from agent.survey.editing import anchor_table, entry_of
+    from agent.survey.store import Survey
+
+    files = Survey.open(folder).take_files()
+    click.echo(anchor_table([entry_of(file) for file in progress(files, "reading")]))
+
+
+@survey.command(epilog="Example: wayfix survey lab.survey unanchor 7 2")
+@click.argument("number", metavar="TAKE", type=int)
+@click.argument("which", metavar="ANCHOR...", type=int, nargs=-1, required=True)
+@click.pass_obj
+def unanchor(folder: Path, number: int, which: tuple[int, ...]) -> None:
+    """Remove anchors of a take, by their numbers in `anchors`."""
+    from agent.survey.anchoring import remove_anchors
+    from agent.survey.store import Survey
+
+    click.echo(remove_anchors(Survey.open(folder), number, list(which)))
 
 
 # A floor may be called -1, which is no option.

@@ -2,23 +2,24 @@
 
 import logging
 import math
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
 from agent.files import staging_area, sync
 from agent.progress import progress
+from agent.survey.anchors import ANCHORS, Anchor, anchors_in
 from agent.survey.plans import load_plans, plan_path, save_plan
 from agent.survey.route import Point, Route
 from agent.survey.store import KEPT, REMOVED, Survey, exclusively, take_file_name, take_number
 from agent.survey.take import Take, TakeInfo, TakeWriter, is_blank, is_finished
 from firmware_bridge.errors import UserError
 from firmware_bridge.floors import in_floor_order
-from firmware_bridge.kinds import LABEL_KINDS
+from firmware_bridge.kinds import LABEL_KINDS, device_of
 from firmware_bridge.logs.tables import FLOOR, TRUTH
-from firmware_bridge.readings import Truth
+from firmware_bridge.readings import Reading, Truth
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,8 @@ class Entry(msgspec.Struct, kw_only=True):
     route: list[Point] = []  # of a moving take, thinned
     floor: str | None = None
     route_floors: list[str | None] = []  # of each point of the route
+    anchors: list[Anchor] = []
+    start: float = 0.0  # on the take's clock
     seconds: float = 0.0
     sensors: list[str] = []
     simulated: bool = False
@@ -44,6 +47,8 @@ class Entry(msgspec.Struct, kw_only=True):
 
     @property
     def label(self) -> str:
+        if self.anchors and not self.route:
+            return describe_anchors(self.anchors, self.floor)
         where = Route(self.route, self.route_floors) if self.route else describe_label(self.point, self.place)
         return f"{where}{describe_floors(self.route_floors or [self.floor])}"
 
@@ -56,6 +61,11 @@ def describe_floors(floors: Iterable[str | None]) -> str:
     """To follow a label; empty without a floor."""
     names = in_floor_order(set(filter(None, floors)))
     return f" on floor{'s' * (len(names) > 1)} {', '.join(names)}" if names else ""
+
+
+def describe_anchors(anchors: list[Anchor], takes_floor: str | None) -> str:
+    floors = [anchor.floor or takes_floor for anchor in anchors]
+    return counted(len(anchors), "anchor") + describe_floors(floors)
 
 
 def describe_label(point: Point | None, place: str | None) -> str:
@@ -79,6 +89,7 @@ def entry_of(path: Path) -> Entry:
     """A damaged take is listed too, so that it can be removed."""
     number, streams, route = take_number(path), set[str](), Route()
     first_t, last_t = math.inf, -math.inf
+    anchors: list[Reading] = []
     try:
         if is_blank(path):
             return Entry(number=number, problem="It holds no reading.")
@@ -90,6 +101,8 @@ def entry_of(path: Path) -> Entry:
                     floors = [""] * len(truth) if truth.floor is None else truth.floor.tolist()
                     for (x, y), floor in zip(truth.pose[:, :2].tolist(), floors, strict=True):
                         route.extend((x, y), floor or take.info.floor)
+            elif stream.kind == ANCHORS.kind:
+                anchors += device_of(stream.kind).decoder(stream.settings).decode(chunk)
             else:
                 streams.add(str(stream))
                 first_t, last_t = min(first_t, chunk.t), max(last_t, chunk.t)
@@ -105,6 +118,8 @@ def entry_of(path: Path) -> Entry:
         route=route.points,
         floor=info.floor,
         route_floors=route.floors,
+        anchors=anchors_in(anchors),
+        start=first_t if streams else 0.0,
         seconds=round(max(last_t - first_t, 0.0), 1),
         sensors=sorted(streams),
         simulated=info.simulated,
@@ -117,6 +132,20 @@ def table(entries: list[Entry]) -> str:
         sensors = " ".join(entry.sensors) + " (simulated)" * entry.simulated
         cells = (entry.visit, entry.name, entry.label, f"{entry.seconds:.1f}", entry.problem or sensors)
         rows.append((str(entry.number), *(cell if cell.isprintable() else repr(cell) for cell in cells)))
+    return _aligned(rows)
+
+
+def anchor_table(entries: list[Entry]) -> str:
+    rows: list[tuple[str, ...]] = [("take", "anchor", "t", "x", "y", "heading", "floor")]
+    for entry in entries:
+        for n, anchor in enumerate(entry.anchors, 1):
+            pose = ("" if value is None else f"{value:g}" for value in (anchor.x, anchor.y, anchor.heading))
+            floor = anchor.floor or entry.floor or ""
+            rows.append((str(entry.number), str(n), f"{anchor.t:.1f}", *pose, floor))
+    return _aligned(rows)
+
+
+def _aligned(rows: list[tuple[str, ...]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -151,11 +180,11 @@ def relabel(
     path = _find(survey, KEPT, number)
     with _at_rest(path):
         take = Take.open(path)
-        if (point or place) and any(stream.kind == "truth" for stream, _ in take.chunks()):
+        if (point or place) and any(stream.kind in LABEL_KINDS for stream, _ in take.chunks()):
             raise UserError(f"Take {number} is a route, and has no one point. Remove it and record it again.")
         if floor and any(_floors_in_labels(take)):
             raise UserError(
-                f"Take {number}'s route names its own floors. Correct its truth table, or record it again."
+                f"Take {number}'s route names its own floors. Correct its labels, or record it again."
             )
         old = take.info
         new = msgspec.structs.replace(
@@ -174,6 +203,17 @@ def relabel(
         for info in (old, new)
     )
     return f"Take {number} is now {now}. It was {was}."
+
+
+@contextmanager
+def changing_anchors(survey: Survey, number: int) -> Iterator[tuple[Take, list[Anchor]]]:
+    """A take and its anchors. The list is stored as the block leaves it, unless that fails."""
+    path = _find(survey, KEPT, number)
+    with _at_rest(path):
+        take = Take.open(path)
+        anchors = anchors_in(take.readings([ANCHORS.kind]))
+        yield take, anchors
+        _rewrite(survey, take, take.info, anchors)
 
 
 def set_floor(survey: Survey, floor: str) -> str:
@@ -253,11 +293,15 @@ def _at_rest(path: Path) -> AbstractContextManager[None]:
     return exclusively(path, f"Take {take_number(path)} is still being written. Let it finish first.")
 
 
-def _rewrite(survey: Survey, take: Take, info: TakeInfo) -> None:
+def _rewrite(survey: Survey, take: Take, info: TakeInfo, anchors: list[Anchor] | None = None) -> None:
+    """`anchors` take the place of its own."""
     with staging_area(survey.folder / KEPT) as staging:
         with TakeWriter(staging / "take", info) as writer:
             for stream, chunk in take.chunks():
-                writer.write(stream, chunk)
+                if anchors is None or stream.kind != ANCHORS.kind:
+                    writer.write(stream, chunk)
+            for anchor in anchors or []:
+                writer.write(ANCHORS, anchor.chunk())
         writer.path.replace(take.path)
     sync(take.path.parent)
 

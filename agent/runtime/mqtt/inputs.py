@@ -10,12 +10,17 @@ from paho.mqtt.client import MQTTMessage
 from agent.config import Config
 from agent.runtime.clock import monotonic_from_unix
 from agent.runtime.mqtt.connection import Connection
-from agent.runtime.mqtt.messages import Hint, Input, Odometry, Pose
+from agent.runtime.mqtt.messages import Anchor, AnchorPose, Hint, Input, Odometry, Pose
 from agent.runtime.mqtt.odometry_checks import ClockOffset, HeadingUnit
 from agent.runtime.mqtt.payloads import decoded
 from agent.runtime.mqtt.topics import device_topic
 
-SCHEMAS: dict[str, type[Input]] = {"odometry": Odometry, "pose": Pose, "hint": Hint}
+SCHEMAS: dict[str, type[Input | Anchor]] = {
+    "odometry": Odometry,
+    "pose": Pose,
+    "hint": Hint,
+    "anchor": Anchor,
+}
 MAX_BYTES = 4096
 MAX_AGE_S, MAX_LEAD_S = 5.0, 1.0
 MAX_ODOMETRY_OFFSET_S = 6.5  # either way; within it, the offset of its clock is measured
@@ -29,6 +34,7 @@ class Inputs:
         self.dropped: Counter[str] = Counter()
         self._waiting: deque[tuple[float, Input]] = deque(maxlen=MAX_WAITING)
         self._last: dict[type[Input], tuple[float, Input]] = {}
+        self._docks = {dock.name: dock for dock in config.dock}
         self._clock, self._heading_unit = ClockOffset(), HeadingUnit()
         for leaf in leaves:
             connection.subscribe(device_topic(config.site, config.device, leaf), partial(self._receive, leaf))
@@ -51,12 +57,15 @@ class Inputs:
         if fault := self._queue(SCHEMAS[leaf], message):
             self.dropped[f"{leaf}: {fault}"] += 1
 
-    def _queue(self, schema: type[Input], message: MQTTMessage) -> str | None:
+    def _queue(self, schema: type[Input | Anchor], message: MQTTMessage) -> str | None:
         now = time.monotonic()
         if len(message.payload) > MAX_BYTES:
             return "too large"
-        if (pose := decoded(message.payload, schema)) is None:
+        sent: Input | Anchor | None = decoded(message.payload, schema)
+        if sent is None:
             return "malformed"
+        if (pose := self._placed(sent) if isinstance(sent, Anchor) else sent) is None:
+            return "unknown dock"
         t = now if pose.t is None else monotonic_from_unix(pose.t)
         max_age_s, max_lead_s = (
             (MAX_ODOMETRY_OFFSET_S,) * 2 if schema is Odometry else (MAX_AGE_S, MAX_LEAD_S)
@@ -72,11 +81,18 @@ class Inputs:
             self._heading_unit.hear(t, pose)
         else:
             t = min(t, now)
-        if schema is not Hint and self._has_jumped(t, pose):
+        if schema in (Odometry, Pose) and self._has_jumped(t, pose):
             return "a jump"
         is_full = len(self._waiting) == MAX_WAITING
         self._waiting.append((t, pose))  # which pushes the oldest out
         return "too many" if is_full else None
+
+    def _placed(self, anchor: Anchor) -> AnchorPose | None:
+        spot = anchor if anchor.dock is None else self._docks.get(anchor.dock)
+        if spot is None or spot.x is None or spot.y is None:
+            return None
+        heading = spot.heading if anchor.heading is None else anchor.heading
+        return AnchorPose(t=anchor.t, x=spot.x, y=spot.y, heading=heading, floor=spot.floor or anchor.floor)
 
     def _has_jumped(self, t: float, pose: Input) -> bool:
         """Since the last report, dropped or not: so a source that was reset loses one message only."""

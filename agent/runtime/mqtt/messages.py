@@ -4,12 +4,10 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from agent.config import Floor, Metres, spell_floor
+from agent.config import Floor, Metres, Name, Radians, spell_floor
 from agent.estimator.drift import Drift
 from agent.estimator.fix import State
 from agent.runtime.health import SensorHealth
-
-Radians = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 
 
 class Input(msgspec.Struct, kw_only=True):
@@ -40,6 +38,26 @@ class Hint(Pose, kw_only=True):
     """On `hint`: a guess at where the body is."""
 
     radius: Annotated[float, msgspec.Meta(ge=1e-3, le=1e4)] = 1.0
+
+
+class Anchor(msgspec.Struct, kw_only=True):
+    """On `anchor`: where the body is at this instant, as `x` and `y` or as a `dock` of the configuration."""
+
+    t: float | None = None
+    x: Metres | None = None
+    y: Metres | None = None
+    heading: Radians | None = None
+    floor: Floor | None = None
+    dock: Name | None = None
+
+    def __post_init__(self) -> None:
+        spell_floor(self)
+        if not (self.x is None) == (self.y is None) == (self.dock is not None):
+            raise ValueError("give x and y, or a dock")
+
+
+class AnchorPose(Pose, kw_only=True):
+    """An `Anchor`, with its dock looked up."""
 
 
 class Update(msgspec.Struct, omit_defaults=True):

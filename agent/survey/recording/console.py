@@ -1,6 +1,8 @@
 """Surveying at a terminal, or from a script. Summaries go to stdout; prompts and warnings to stderr."""
 
+import os
 import re
+import select
 import signal
 import sys
 import time
@@ -10,11 +12,11 @@ from pathlib import Path
 
 import click
 
-from agent.config import Config
+from agent.config import Config, Spot, convert
 from agent.progress import progress
 from agent.runtime.signals import STOP_SIGNALS
 from agent.survey.editing import checked_point, describe_label, remove
-from agent.survey.recording.modes import Mode, Standing, Walking
+from agent.survey.recording.modes import Driven, Mode, Roaming, Standing, Walking
 from agent.survey.recording.recorder import Outcome
 from agent.survey.recording.session import AGENT_HOLDS_SENSORS, TICK_S, Session, open_session
 from agent.survey.route import Point
@@ -23,6 +25,8 @@ from firmware_bridge.errors import UserError
 from firmware_bridge.floors import floor_name
 
 QUIET_START_S = 2.0  # sensors may take this long to start without a word about it
+POSE_WAIT_S = 1.5  # a robot that has poses sends one every second
+COVERAGE_PERIOD_S = 5.0
 UNDO = "undo"
 
 
@@ -36,13 +40,48 @@ class Console:
         self.is_short = False  # whether the last take lacks a sensor
 
     def record(self, mode: Mode) -> None:
-        self._wait_until_ready(mode.needs_poses)
+        self._wait_until_ready(mode)
         self._begin(mode)
         say("Recording. Ctrl-C stops, and keeps the take.")
         total = round(mode.seconds) if mode.seconds else None
         for _ in progress(iter(lambda: self._session.wait(1.0) is None, False), "recording", "second", total):
             pass
         self.report()
+
+    def drive(self, drive: Driven) -> None:
+        self._wait_until_ready(drive)
+        give_up_t = time.monotonic() + POSE_WAIT_S
+        while not self._session.hears_poses and time.monotonic() < give_up_t:
+            time.sleep(TICK_S)
+        if self._session.hears_poses:
+            self.record(drive)
+        else:
+            self.roam(drive)
+
+    def roam(self, mode: Roaming) -> None:
+        self._wait_until_ready(mode)
+        self._begin(mode)
+        say("Recording with no poses; `wayfix map` will find the path. Ctrl-C stops, and keeps the take.")
+        say(f"At a known spot, type its x y or a dock's name, and Enter. {UNDO!r} removes the last anchor.")
+        due_t, has_input = time.monotonic() + COVERAGE_PERIOD_S, True
+        while self._session.wait(TICK_S) is None:
+            if has_input and is_line_waiting():
+                line = read_line()
+                has_input = line is not None
+                self._anchor_as_told(line)
+            if time.monotonic() >= due_t and (now := self._session.progress()):
+                due_t = time.monotonic() + COVERAGE_PERIOD_S
+                say(f"{now.elapsed_s:.0f} s: {now.coverage or 'labelled by poses'}")
+        self.report()
+
+    def _anchor_as_told(self, line: str | None) -> None:
+        try:
+            if line and line.casefold() == UNDO:
+                say(self._session.withdraw_anchor())
+            elif line:
+                say(self._session.anchor(parse_spot(line, self._session.config)))
+        except UserError as error:
+            warn(str(error))
 
     def stand_where_told(self, seconds: float) -> None:
         self._wait_until_ready()
@@ -88,9 +127,9 @@ class Console:
     def _begin(self, mode: Mode) -> None:
         self._session.begin(mode, self._name, self._visit, self._floor)
 
-    def _wait_until_ready(self, needs_poses: bool = False) -> None:
+    def _wait_until_ready(self, mode: Mode | None = None) -> None:
         began_t, said = time.monotonic(), set()
-        while obstacles := self._session.obstacles(needs_poses):
+        while obstacles := self._session.obstacles(mode):
             waited_s = time.monotonic() - began_t
             if waited_s > self._wait_s or AGENT_HOLDS_SENSORS in obstacles:
                 raise UserError("\n".join(obstacles))
@@ -122,6 +161,7 @@ def open_console(
 
 def ask_for_route() -> list[Point]:
     say("Type each waypoint's x y, in the order that you will pass them. An empty line ends the route.")
+    say("With odometry or an IMU, you may give none, and walk freely.")
     route: list[Point] = []
     while answer := ask(f"Waypoint {len(route) + 1}:"):
         try:
@@ -146,11 +186,42 @@ def parse_point(text: str) -> Point | None:
     return checked_point(point)
 
 
+def parse_spot(text: str, config: Config) -> Spot:
+    """A dock's name, or a point, which may be followed by `on FLOOR`."""
+    where, _, floor = text.partition(" on ")
+    if any(dock.name == text for dock in config.dock) or (point := parse_point(where)) is None:
+        return config.dock_named(text)
+    return convert({"x": point[0], "y": point[1], "floor": floor}, Spot, "the anchor")
+
+
 def ask(prompt: str) -> str | None:
     """None at the end of the input."""
     click.echo(f"{prompt} ", err=True, nl=not sys.stdin.isatty())
-    line = sys.stdin.readline()
-    return line.strip() if line else None
+    return read_line()
+
+
+def read_line() -> str | None:
+    """Unbuffered, so that no later line hides from `is_line_waiting`."""
+    try:
+        with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stdin:
+            line = stdin.readline()
+    except OSError:  # as under nohup
+        return None
+    return line.decode(sys.stdin.encoding, "replace").strip() if line else None
+
+
+def is_line_waiting() -> bool:
+    if sys.stdin is None or (sys.stdin.isatty() and not _is_in_foreground()):
+        return False
+    return bool(select.select([sys.stdin], [], [], 0)[0])
+
+
+def _is_in_foreground() -> bool:
+    """A job in the background that read its terminal would be stopped, and its take with it."""
+    try:
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except OSError:  # the terminal does not control this process
+        return True
 
 
 def say(text: str) -> None:

@@ -1,11 +1,23 @@
 """The ways to label a take. Times are the take's own, in seconds from its start."""
 
+import bisect
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
+from agent.config import Spot
 from agent.runtime.mqtt.messages import Input, Odometry, Pose
-from agent.survey.editing import checked_name, checked_point, describe_label
+from agent.survey.anchors import Anchor, has_gaps_in_floors
+from agent.survey.editing import (
+    checked_name,
+    checked_point,
+    counted,
+    describe_anchors,
+    describe_floors,
+    describe_label,
+)
+from agent.survey.reckoning import DeadReckoning, Sketch
 from agent.survey.recording.legs import MAX_SPEED_M_S, Mark, leg_between
 from agent.survey.recording.tally import Tally
 from agent.survey.route import Point, Route
@@ -23,13 +35,13 @@ MAX_WAYPOINTS = 1000
 DOUBLE_PRESS_S = 0.5
 MAX_POSE_JUMP_M = 0.5  # beyond what the highest speed explains
 WELL_LABELLED = 0.9
+REPEATED_ANCHOR_S = 1.0  # a robot may report its dock many times a second
 
 
 class Mode:
     """A take with no labels, which goes on for `seconds`, or until it is stopped."""
 
     word = "unlabelled"  # begins the take's default name
-    needs_poses = False
     point: Point | None = None
     place: str | None = None
     floor: str | None = None  # the take's
@@ -54,7 +66,8 @@ class Mode:
 
     def conclude(self, now_s: float) -> str:
         """Note any last doubts, and describe the label."""
-        return describe_label(self.point, self.place)
+        label = str(self.route) if self.route.points else describe_label(self.point, self.place)
+        return label + describe_floors(self.route.floors or [self.floor])
 
 
 class Standing(Mode):
@@ -132,15 +145,68 @@ class Walking(Mode):
     def conclude(self, now_s: float) -> str:
         if len(self.marks) < len(self.waypoints):
             self.doubts.append(f"The labels end at waypoint {len(self.marks)}. Begin the next walk there.")
-        return str(self.route)
+        return super().conclude(now_s)
 
 
-class Driven(Mode):
-    word = "drive"
-    needs_poses = True
+class Roaming(Mode):
+    """A take that goes anywhere, with a few anchors or none. `map` finds its path later."""
 
-    def __init__(self, seconds: float | None = None) -> None:
+    word = "walk"
+
+    def __init__(self, seconds: float | None = None, start: Spot | None = None) -> None:
         super().__init__(seconds)
+        self.start = start
+        self.anchors: list[Anchor] = []  # in time order
+        self.reckoning = DeadReckoning()
+
+    @property
+    def floor_now(self) -> str | None:
+        return (self.anchors[-1].floor if self.anchors else None) or self.floor
+
+    def pin(self, t: float, x: float, y: float, heading: float | None, floor: str | None) -> Anchor | None:
+        """A new anchor, on the floor of the one before unless it says. None if it merely repeats that one."""
+        floor = floor or self.floor_now
+        anchor = Anchor(t, x, y, heading, None if floor == self.floor else floor)
+        last = self.anchors[-1] if self.anchors else None
+        if last and abs(t - last.t) < REPEATED_ANCHOR_S and replace(last, t=t) == anchor:
+            return None
+        bisect.insort(self.anchors, anchor, key=lambda each: each.t)
+        return anchor
+
+    def sketch(self) -> Sketch:
+        return self.reckoning.sketch(self.anchors, self.floor)
+
+    def coverage(self, now_s: float, sketch: Sketch) -> str:
+        said = "no anchor yet"
+        if self.anchors:
+            ago_s = max(0.0, now_s - self.anchors[-1].t)
+            said = f"{counted(len(self.anchors), 'anchor')}, the last {ago_s:.0f} s ago"
+        if len(sketch.t):
+            return f"{self.reckoning.travelled_m:.0f} m, covering about {sketch.covered_m2} m²; {said}"
+        return said
+
+    def labels(self) -> Route:
+        points = [(anchor.x, anchor.y) for anchor in self.anchors]
+        floors = [anchor.floor or self.floor for anchor in self.anchors]
+        return Route(self.route.points + points, self.route.floors + floors)
+
+    def conclude(self, now_s: float) -> str:
+        if has_gaps_in_floors(self.anchors, self.floor):
+            self.doubts.append("Its first anchors have no floor, and are left out. Next time, give --floor.")
+        if self.route.points:
+            return super().conclude(now_s)
+        label = describe_anchors(self.anchors, self.floor) if self.anchors else super().conclude(now_s)
+        metres = self.reckoning.travelled_m
+        return f"{label}, about {metres:.0f} m" if metres else label
+
+
+class Driven(Roaming):
+    """The robot's poses label it, if any come."""
+
+    word = "drive"
+
+    def __init__(self, seconds: float | None = None, start: Spot | None = None) -> None:
+        super().__init__(seconds, start)
         self._last: Mark | None = None
         self._labelled_s = 0.0
         self._jumps_t: list[float] = []
@@ -161,7 +227,7 @@ class Driven(Mode):
         return [table_chunk(t=t, x=message.x, y=message.y, heading=heading, **named)]
 
     def conclude(self, now_s: float) -> str:
-        if self._labelled_s < WELL_LABELLED * now_s - MAX_LABEL_GAP_S or not self.route.points:
+        if self.route.points and self._labelled_s < WELL_LABELLED * now_s - MAX_LABEL_GAP_S:
             self.doubts.append(
                 f"Poses label only {self._labelled_s:.0f} s of {now_s:.0f}. Publish `pose` every second."
             )
@@ -169,4 +235,4 @@ class Driven(Mode):
             self.doubts.append(
                 f"The pose jumped at {self._jumps_t[0]:.0f} s. If the robot was lost, remove the take."
             )
-        return str(self.route)
+        return super().conclude(now_s)

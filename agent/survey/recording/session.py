@@ -12,20 +12,22 @@ import msgspec
 import numpy as np
 from paho.mqtt.client import MQTTMessage
 
-from agent.config import Config, Stream
+from agent.config import Config, Spot, Stream
 from agent.runtime.feed import READ_TIMEOUT_S, feeds_for
 from agent.runtime.health import SensorHealth
 from agent.runtime.mqtt.connection import Connection
 from agent.runtime.mqtt.inputs import Inputs
-from agent.runtime.mqtt.messages import Odometry, Status
+from agent.runtime.mqtt.messages import Odometry, Pose, Status
 from agent.runtime.mqtt.topics import device_topic
+from agent.survey.anchors import Anchor
 from agent.survey.editing import checked_name, infos, mend, refuse_repeated_name
 from agent.survey.plans import load_plans
-from agent.survey.recording.modes import Mode, Walking
+from agent.survey.recording.modes import Driven, Mode, Roaming, Walking
 from agent.survey.recording.recorder import Outcome, Recorder
 from agent.survey.route import Point
 from agent.survey.store import KEPT, Survey, sole_recorder
 from agent.survey.take import TakeInfo
+from firmware_bridge import readings
 from firmware_bridge.devices.wifi.settings import MIN_SCAN_INTERVAL_S, WifiSettings
 from firmware_bridge.errors import UserError
 from firmware_bridge.floors import find_floor
@@ -35,7 +37,7 @@ log = logging.getLogger(__name__)
 
 TICK_S = 0.05
 POSE_IS_FRESH_S = 5.0
-MAX_SHOWN_POINTS = 500
+MAX_SHOWN_POINTS = 1500
 AGENT_HOLDS_SENSORS = (
     "`wayfix run` is running and holds the sensors. Stop it, or its service, while you survey."
 )
@@ -52,6 +54,8 @@ class Progress(msgspec.Struct, frozen=True):
     waypoints: list[Point]
     marked: int
     floor: str | None  # where it is now
+    anchors: list[Anchor]
+    coverage: str | None  # of a take with no poses, whose `route` is dead reckoning
 
 
 class Session:
@@ -67,17 +71,21 @@ class Session:
         self._feeds = feeds_for([_scanning_often(stream) for stream in config.streams])
         self._plans = load_plans(survey.folder)
         self._connection = Connection(config.mqtt)
-        self._inputs = Inputs(config, self._connection, ("odometry", "pose"))
+        self._inputs = Inputs(config, self._connection, ("odometry", "pose", "anchor"))
         self._connection.subscribe(device_topic(config.site, config.device, "status"), self._hear_status)
         self._agent_is_online = False
-        self._pose_t = -math.inf
+        self._pose_t = self._motion_t = -math.inf
         self._recorder: Recorder | None = None
         self._changed = threading.Condition()
 
     def health(self) -> dict[str, SensorHealth]:
         return {str(feed.stream): feed.health() for feed in self._feeds}
 
-    def obstacles(self, needs_poses: bool = False) -> list[str]:
+    @property
+    def hears_poses(self) -> bool:
+        return time.monotonic() - self._pose_t <= POSE_IS_FRESH_S
+
+    def obstacles(self, mode: Mode | None = None) -> list[str]:
         """What a take would lack now."""
         health = self.health()
         has_failed = any(sensor.state == "failed" for sensor in health.values())
@@ -90,17 +98,39 @@ class Session:
         ]
         if has_failed and not self._connection.is_connected:  # so the agent's status cannot tell
             found.append("If `wayfix run` or its service holds the sensors, stop it.")
-        if needs_poses and time.monotonic() - self._pose_t > POSE_IS_FRESH_S:
-            topic = device_topic(self.config.site, self.config.device, "pose")
-            if not self._connection.is_connected:
-                found.append(f"No poses. {self._connection.problem or 'Connecting to the broker.'}")
-            elif refused := [reason for reason in list(self._inputs.dropped) if reason.startswith("pose")]:
-                found.append(
-                    f"No usable poses on {topic} ({', '.join(refused)}). Check their fields and clock."
-                )
-            else:
-                found.append(f'No poses. Publish {{"x", "y", "heading"}} on {topic}.')
+        if isinstance(mode, Roaming) and (lack := self._lack_of_motion(mode)):
+            found.append(lack)
         return found
+
+    def _lack_of_motion(self, mode: Roaming) -> str | None:
+        """A moving take needs poses, or else what `map` can find its path from."""
+        odometry, pose = (
+            device_topic(self.config.site, self.config.device, leaf) for leaf in ("odometry", "pose")
+        )
+        offline = (
+            "" if self._connection.is_connected else self._connection.problem or "Connecting to the broker."
+        )
+        if isinstance(mode, Driven):
+            if self.hears_poses:
+                return None
+            if refused := self._refused("pose"):
+                return f"No usable poses on {pose} ({refused}). Check their fields and clock."
+            if mode.route.points:
+                return f"No poses. {offline or f'They have stopped on {pose}.'}"
+        if time.monotonic() - self._motion_t <= POSE_IS_FRESH_S:
+            return None
+        if refused := self._refused("odometry"):
+            return f"No usable odometry on {odometry} ({refused}). Check its fields and clock."
+        lack, otherwise = (
+            ("No poses, odometry or IMU", f"publish poses on {pose}")
+            if isinstance(mode, Driven)
+            else ("No odometry or IMU", "walk between waypoints")
+        )
+        cure = f'Publish {{"x", "y", "heading"}} on {odometry}, add an IMU as a [[sensor]], or {otherwise}.'
+        return f"{lack}, so the path would be unknown. {cure} {offline}".strip()
+
+    def _refused(self, leaf: str) -> str:
+        return ", ".join(reason for reason in list(self._inputs.dropped) if reason.startswith(leaf))
 
     def begin(
         self, mode: Mode, name: str | None = None, visit: str | None = None, floor: str | None = None
@@ -122,6 +152,8 @@ class Session:
                     "This survey mixes places that have no coordinates with takes that have them, which "
                     "`train` refuses. Give every place a point, or keep such places in their own survey."
                 )
+            if floor is None and isinstance(mode, Roaming) and mode.start:
+                floor = mode.start.floor
             if floor is not None:
                 mode.floor = self.survey.enter_floor(floor)
                 info = msgspec.structs.replace(info, floor=mode.floor)
@@ -143,6 +175,22 @@ class Session:
                 self._finish(recorder)
             return said
 
+    def anchor(self, spot: Spot) -> str:
+        """The body is there now."""
+        now = time.monotonic()
+        with self._changed:
+            anchor = self._recording().anchor(now, spot)
+            return f"Anchor {anchor}." if anchor else "That anchor is there already."
+
+    def withdraw_anchor(self) -> str:
+        with self._changed:
+            return f"Removed the anchor {self._recording().withdraw_anchor()}."
+
+    def _recording(self) -> Recorder:
+        if not self._recorder:
+            raise UserError("No take is being recorded.")
+        return self._recorder
+
     def stop(self) -> Outcome | None:
         """End the take, if one is being recorded, and keep what it has."""
         with self._changed:
@@ -162,9 +210,14 @@ class Session:
         with self._changed:
             counts = list(map(str, recorder.tallies.values()))
             floor = mode.route.floors[-1] if mode.route.floors else mode.floor
-            route = mode.route.on(floor)
-        stride = 1 + len(route) // MAX_SHOWN_POINTS
-        elapsed_s = time.monotonic() - recorder.began_t
+            route, coverage = mode.route.on(floor), None
+            elapsed_s = time.monotonic() - recorder.began_t
+            anchors = list(mode.anchors) if isinstance(mode, Roaming) else []
+            if isinstance(mode, Roaming) and not route:
+                sketch, floor = mode.sketch(), mode.floor_now
+                route = sketch.thinned(MAX_SHOWN_POINTS).route().on(floor)
+                coverage = mode.coverage(elapsed_s, sketch)
+        stride = 1 + len(route) // (MAX_SHOWN_POINTS + 1)
         return Progress(
             recorder.number,
             mode.word,
@@ -176,6 +229,8 @@ class Session:
             waypoints,
             len(marks),
             floor,
+            anchors,
+            coverage,
         )
 
     @contextmanager
@@ -202,10 +257,16 @@ class Session:
         while not closing.wait(TICK_S):
             with self._changed:
                 self._tick()
-                obstacles = self.obstacles(self._recorder.mode.needs_poses) if self._recorder else []
+                obstacles = (
+                    self.obstacles(self._recorder.mode) + self._lost_anchors() if self._recorder else []
+                )
             for obstacle in set(obstacles).difference(known):
                 log.warning("%s", obstacle)
             known = obstacles
+
+    def _lost_anchors(self) -> list[str]:
+        refused = self._refused("anchor")
+        return [f"Dropped messages ({refused}). Send x and y, or a [[dock]]'s name."] if refused else []
 
     def _tick(self, stop: bool = False) -> None:
         recorder = self._recorder
@@ -226,9 +287,10 @@ class Session:
             (arrival for feed in self._feeds for arrival in feed.take()), key=lambda a: a.chunk.t
         )
         messages = self._inputs.take()
-        self._pose_t = max(
-            [self._pose_t, *(t for t, message in messages if not isinstance(message, Odometry))]
-        )
+        self._pose_t = max([self._pose_t, *(t for t, message in messages if type(message) is Pose)])
+        heard = [*(message for _, message in messages), *(r for each in arrivals for r in each.readings)]
+        if any(isinstance(one, Odometry | readings.Odometry | readings.Inertial) for one in heard):
+            self._motion_t = time.monotonic()
         if recorder := self._recorder:
             for arrival in arrivals:
                 recorder.hear_sensor(arrival)
@@ -241,7 +303,11 @@ class Session:
             for feed in self._feeds
             if feed.health().state != "ok"
         }
-        recorder.mode.doubts += [*self._doubts_about_labels(recorder), *self._inputs.problems]
+        recorder.mode.doubts += [
+            *self._doubts_about_labels(recorder),
+            *self._inputs.problems,
+            *self._lost_anchors(),
+        ]
         self._end(recorder.finish(time.monotonic(), causes))
 
     def _doubts_about_labels(self, recorder: Recorder) -> Iterator[str]:

@@ -8,15 +8,19 @@ from typing import Any
 
 import msgspec
 
-from agent.config import Config, convert, load_config
-from agent.survey import editing
-from agent.survey.recording.modes import STANDING_S, Driven, Mode, Standing, Walking
+from agent.config import Config, Spot, convert, load_config
+from agent.survey import anchoring, editing
+from agent.survey.reckoning import MOTION_KINDS, DeadReckoning
+from agent.survey.recording.modes import STANDING_S, Driven, Mode, Roaming, Standing, Walking
 from agent.survey.recording.session import Session, open_session
 from agent.survey.route import Point
 from agent.survey.store import KEPT, REMOVED, Survey, take_number
+from agent.survey.take import Take
 from agent.toml_text import toml_line
 from firmware_bridge.errors import UserError
 from firmware_bridge.floors import floor_name
+
+MAX_SKETCH_POINTS = 3000
 
 
 class Request(msgspec.Struct, forbid_unknown_fields=True):
@@ -27,6 +31,8 @@ class Request(msgspec.Struct, forbid_unknown_fields=True):
     visit: str | None = None
     floor: str | None = None
     seconds: float = STANDING_S
+    t: float | None = None  # a moment of the take
+    anchor: int = 0  # of the take, from 1
 
 
 class Desk:
@@ -34,7 +40,8 @@ class Desk:
 
     def __init__(self, survey: Survey, config_file: Path) -> None:
         self._survey, self._config_file = survey, config_file
-        self._zones = load_config(config_file).zone
+        config = load_config(config_file)
+        self._zones, self._docks = config.zone, config.dock
         self._session: Session | None = None
         self._held = ExitStack()
         self._lock = threading.RLock()
@@ -67,6 +74,7 @@ class Desk:
             "takes": list(entries.values()),
             "removed": len(self._survey.take_files(REMOVED)),
             "zones": self._zones,
+            "docks": self._docks,
         }
 
     def handle(self, body: bytes) -> str:
@@ -96,10 +104,20 @@ class Desk:
                 self.close()
             case "stand", _:
                 self._begin(Standing(point, request.name, request.seconds), request)
-            case "walk", _:
+            case "walk", _ if len(request.points) > 1:
                 self._begin(Walking(request.points), request)
+            case "walk", _:
+                self._begin(Roaming(start=point and self._spot(request)), request)
             case "drive", _:
-                self._begin(Driven(), request)
+                self._begin(Driven(start=point and self._spot(request)), request)
+            case "anchor", None:
+                return self._connected().anchor(self._spot(request))
+            case "anchor", int(number) if request.t is not None:
+                return anchoring.add_anchor(self._survey, number, request.t, self._spot(request))
+            case "unanchor", None:
+                return self._connected().withdraw_anchor()
+            case "unanchor", int(number):
+                return anchoring.remove_anchors(self._survey, number, [request.anchor])
             case "mark", _:
                 return self._connected().mark()
             case "stop", _:
@@ -119,6 +137,13 @@ class Desk:
                 raise UserError(f"There is no action {request.action!r}, or it needs a take's number.")
         return ""
 
+    def _spot(self, request: Request) -> Spot:
+        """Only a position, even on a dock: whoever taps there need not be docked."""
+        if not request.points:
+            raise UserError("An anchor needs a point. Tap one.")
+        x, y = request.points[0]
+        return convert({"x": x, "y": y, "floor": request.floor}, Spot, "the anchor")
+
     def _connected(self) -> Session:
         if not self._session:
             raise UserError("Connect the sensors first.")
@@ -126,7 +151,7 @@ class Desk:
 
     def _begin(self, mode: Mode, request: Request) -> None:
         session = self._connected()
-        if obstacles := session.obstacles(mode.needs_poses):
+        if obstacles := session.obstacles(mode):
             raise UserError("\n".join(obstacles))
         session.begin(mode, visit=request.visit, floor=request.floor)
 
@@ -150,4 +175,12 @@ class Desk:
 
 def _describe(path: Path) -> dict[str, Any]:
     entry = editing.entry_of(path)
-    return msgspec.structs.asdict(entry) | {"label": entry.label}
+    described = msgspec.structs.asdict(entry) | {"label": entry.label}
+    if entry.route or entry.point or entry.place or entry.problem:
+        return described
+    reckoning = DeadReckoning()
+    for reading in Take.open(path).readings(MOTION_KINDS):
+        reckoning.hear(reading)
+    sketch = reckoning.sketch(entry.anchors, entry.floor).thinned(MAX_SKETCH_POINTS)
+    route, t = sketch.route(), sketch.t.round(2).tolist()
+    return described | {"sketch": {"t": t, "route": route.points, "route_floors": route.floors}}

@@ -92,7 +92,9 @@ def test_an_agent_runs_under_the_shipped_rules_with_a_credential(etc, broker, sm
 
 
 def test_each_account_may_do_its_own_job_only(etc, broker):
-    topics = [f"wayfix/lab/robot1/{leaf}" for leaf in ("position", "odometry", "hint", "flash/offer")]
+    topics = [
+        f"wayfix/lab/robot1/{leaf}" for leaf in ("position", "odometry", "hint", "anchor", "flash/offer")
+    ]
     with (
         client("robot1", etc, broker) as robot,
         client("robot2", etc, broker) as other,
@@ -115,6 +117,7 @@ def test_each_account_may_do_its_own_job_only(etc, broker):
 
     allowed = {
         ("hint", "operator"),
+        ("anchor", "operator"),
         ("flash/offer", "operator"),
         ("flash/report", "robot"),
         ("position", "robot"),

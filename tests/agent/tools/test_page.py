@@ -1,6 +1,7 @@
 """The page, in a browser. Each test names its server before `page`, so that the page closes first."""
 # ruff: noqa: F811
 
+import itertools
 import math
 import time
 
@@ -171,6 +172,49 @@ def test_a_survey_is_driven_by_tapping(surveying, page):
     page.get_by_text("Added the zone").wait_for()
     (zone,) = load_config(config).zone
     assert max(map(math.dist, zone.polygon, corners)) < 0.05
+
+
+def test_a_drive_with_no_poses_is_anchored_by_tapping_then_and_later(surveying, page):
+    url, survey, config = surveying
+    config.write_text(config.read_text().replace('"robot1"', '"cart"'))  # which sends only what we send
+    open_view(page, url)
+    steps = itertools.count()
+
+    def press(name):
+        page.get_by_role("button", name=name, exact=True).first.click()
+
+    def drive_until(selector, text):
+        def drive_on():
+            robot.publish("wayfix/lab/cart/odometry", {"x": next(steps) / 20, "y": 0, "heading": 0})
+            return text in page.locator(selector).inner_text()
+
+        wait_for(drive_on)
+
+    with Subscriber(load_config(config).mqtt.port, "none") as robot:
+        press("Connect sensors")
+        wait_for(lambda: page.locator("#sensors .pill").all_text_contents() == ["ok", "ok"])
+        press("Drive")
+        tap(page, 1, 3)
+        press("Start recording")
+        drive_until("#coverage", "about 3 m²")
+        wait_for(lambda: colour_at(page, 2, 3)[3])
+        for point in [(3, 4), (5, 1)]:
+            tap(page, *point)
+            drive_until("#coverage", "2 anchors" if point == (3, 4) else "3 anchors")
+        press("Undo anchor")
+        drive_until("#coverage", "2 anchors")
+        press("Stop")
+
+    press("Anchors")
+    page.fill("#moment-s", "0.5")
+    page.press("#moment-s", "Enter")
+    tap(page, 1.5, 2)
+    page.locator("#takes", has_text="3 anchors").wait_for()
+    press("Remove anchor")
+    page.locator("#takes", has_text="2 anchors").wait_for()
+    anchors = survey.takes()[0].load().anchors
+    assert np.allclose(anchors.pose[:, :2], [(1.5, 2), (3, 4)], atol=0.05) and 0.5 <= anchors.t[0] < 0.8
+    assert not scrolls_sideways(page)
 
 
 def test_takes_and_zones_go_on_the_floor_that_is_shown(surveying, page):

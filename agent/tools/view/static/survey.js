@@ -1,8 +1,9 @@
 // Driving a survey: taps on the floor, the recording's progress, and the list of takes.
 
+import { AnchorEditor } from "./anchors.js";
 import { byId, element, fill, press, sensorRow, setText, toast } from "./dom.js";
 
-const TAKEN = "#16a34a", DRAFT = "#ea580c";
+const TAKEN = "#16a34a", DRAFT = "#ea580c", ANCHOR = "#7c3aed", DOCK = "#475569";
 const SNAP_PX = 10; // a tap this near a surveyed point means that point
 const TYPED_POINT = /^(-?\d*\.?\d+)(?:\s*[,;]\s*|\s+)(-?\d*\.?\d+)$/;
 
@@ -13,12 +14,14 @@ const MODES = {
     isReady: (points, name) => points || name,
   },
   walk: {
-    how: "Tap the waypoints in order, and stand on the first. Without odometry, keep a straight and even pace.",
+    how: "Tap the waypoints in order, and stand on the first. Without odometry, keep a straight and even pace. "
+      + "With odometry or an IMU, you may tap only your start, or nothing, and walk freely.",
     go: "Set off",
-    isReady: (points) => points >= 2,
+    isReady: () => true,
   },
   drive: {
-    how: "Drive the robot along its usual routes. Its own pose messages label the take.",
+    how: "Drive the robot along its usual routes. Its pose messages label the take. "
+      + "Without them, tap where it starts, and known spots as it passes them.",
     go: "Start recording",
     isReady: () => true,
   },
@@ -31,6 +34,7 @@ const MODES = {
 
 export class Survey {
   takes = [];
+  docks = [];
   taps = [];
   desk = {};
   moving = null; // the number of the take that the next tap relabels
@@ -38,13 +42,17 @@ export class Survey {
 
   constructor(floor, zones, switcher) {
     Object.assign(this, { floor, zones, switcher });
+    this.editor = new AnchorEditor((request) => this.#ask(request), switcher, () => {
+      this.#show();
+      floor.redraw();
+    });
     for (const button of byId("modes").children) button.onclick = () => this.#choose(button);
-    for (const action of ["connect", "release", "mark", "stop", "restore"]) {
+    for (const action of ["connect", "release", "mark", "stop", "restore", "unanchor"]) {
       byId(action).onclick = () => this.#ask({ action });
     }
     byId("go").onclick = () => this.#go();
     byId("back").onclick = () => this.#setTaps(this.taps.slice(0, -1));
-    byId("typed").onchange = () => this.#addTyped();
+    for (const id of ["typed", "typed-live", "typed-later"]) byId(id).onchange = () => this.#addTyped(id);
     byId("floor-name").onchange = () => {
       switcher.show(byId("floor-name").value.trim());
       this.followFloor();
@@ -64,6 +72,15 @@ export class Survey {
     return this.takes.filter((take) => this.switcher.shows(take.floor));
   }
 
+  get #docksHere() {
+    return this.docks.filter((dock) => this.switcher.shows(dock.floor));
+  }
+
+  get #anchorsHere() {
+    const takes = [...this.takes, this.desk.progress ?? { anchors: [] }];
+    return takes.flatMap(({ anchors, floor }) => anchors.filter((anchor) => this.switcher.shows(anchor.floor ?? floor)));
+  }
+
   hear(desk) {
     if (desk.progress?.floor !== this.desk.progress?.floor) this.switcher.show(desk.progress?.floor);
     if (desk.revision !== this.desk.revision) this.#load();
@@ -79,16 +96,17 @@ export class Survey {
 
   place(tapped) {
     const away = ([x, y]) => Math.hypot(x - tapped[0], y - tapped[1]) * this.floor.scale;
-    const known = [...this.#takesHere.map((take) => take.point), ...this.taps].filter((at) => at && away(at) < SNAP_PX);
+    const marked = [...this.#docksHere, ...this.#anchorsHere].map(({ x, y }) => [x, y]);
+    const known = [...marked, ...this.#takesHere.map((take) => take.point), ...this.taps].filter((at) => at && away(at) < SNAP_PX);
     this.#add(known.sort((a, b) => away(a) - away(b))[0] ?? tapped.map((metres) => +metres.toFixed(2)));
   }
 
-  #addTyped() {
-    const found = byId("typed").value.trim().match(TYPED_POINT);
+  #addTyped(id = "typed") {
+    const found = byId(id).value.trim().match(TYPED_POINT);
     if (found) {
       this.#add(found.slice(1).map(Number));
-      byId("typed").value = "";
-    } else if (byId("typed").value) {
+      byId(id).value = "";
+    } else if (byId(id).value) {
       toast("Type x and y in metres, such as 3.5 2.", "bad");
     }
   }
@@ -97,8 +115,12 @@ export class Survey {
     if (this.moving !== null) {
       this.#ask({ action: "relabel", number: this.moving, points: [point], floor: this.switcher.shown });
       this.moving = null;
-    } else if (!this.desk.progress && this.mode !== "drive") {
-      this.#setTaps(this.mode === "stand" ? [point] : [...this.taps, point]);
+    } else if (this.editor.take) {
+      this.editor.add(point);
+    } else if (this.desk.progress?.coverage) {
+      this.#ask({ action: "anchor", points: [point], floor: this.switcher.shown });
+    } else if (!this.desk.progress) {
+      this.#setTaps(["stand", "drive"].includes(this.mode) ? [point] : [...this.taps, point]);
     }
   }
 
@@ -148,10 +170,12 @@ export class Survey {
 
   async #load() {
     const asked = (this.loading = fetch("survey").then((response) => response.json()));
-    const { folder, takes, removed, zones } = await asked;
+    const { folder, takes, removed, zones, docks } = await asked;
     if (asked !== this.loading) return;
-    this.takes = takes;
-    for (const take of takes) for (const name of new Set([take.floor, ...take.route_floors])) this.switcher.learn(name);
+    Object.assign(this, { takes, docks });
+    const floorsOf = ({ floor, route_floors: floors = [], anchors = [] }) => [floor, ...floors, ...anchors.map((anchor) => anchor.floor)];
+    for (const name of new Set([...takes, ...docks].flatMap(floorsOf))) this.switcher.learn(name);
+    this.editor.follow(takes);
     this.zones.set(zones);
     setText(byId("take-count"), `${takes.length} ${takes.length === 1 ? "take" : "takes"} in ${folder}`);
     byId("restore").hidden = !removed;
@@ -159,7 +183,8 @@ export class Survey {
     this.floor.redraw();
   }
 
-  #row({ number, visit, name, label, route, seconds, simulated, problem }) {
+  #row(take) {
+    const { number, visit, name, label, route, anchors, sketch, seconds, simulated, problem } = take;
     const move = () => {
       this.moving = number;
       toast(`Tap or type where take ${number} really was.`, "doubt");
@@ -168,7 +193,8 @@ export class Survey {
     return element("li.take.row", {},
       element("span.number", {}, `${number}`),
       element("div.grow", {}, element("p.name", {}, label), element("p.detail", {}, problem ?? facts)),
-      !route.length && !problem && element("button.quiet", { onclick: move }, "Move"),
+      (sketch || anchors.length > 0) && element("button.quiet", { onclick: () => this.editor.open(take) }, "Anchors"),
+      !route.length && !anchors.length && !sketch?.t.length && !problem && element("button.quiet", { onclick: move }, "Move"),
       element("button.quiet", { onclick: () => this.#ask({ action: "remove", number }) }, "Remove"));
   }
 
@@ -181,7 +207,7 @@ export class Survey {
     byId("obstacles").hidden = !obstacles.length;
     setText(byId("obstacles"), obstacles.join("\n"));
 
-    byId("preparing").hidden = Boolean(progress);
+    byId("preparing").hidden = Boolean(progress || this.editor.take);
     const needsSensors = this.mode !== "zone" && !sensors;
     setText(byId("how"), mode.how);
     setText(byId("go"), mode.go);
@@ -198,10 +224,13 @@ export class Survey {
     fill(byId("outcome"), ...summaries, ...notes(faults, "bad"), ...notes(doubts, "doubt"));
   }
 
-  #showProgress({ number, elapsed_s, seconds, counts, waypoints, marked }) {
+  #showProgress({ number, elapsed_s, seconds, counts, waypoints, marked, anchors, coverage }) {
     setText(byId("doing"), elapsed_s > seconds && seconds ? "Waiting for a slow sensor" : `Recording take ${number}`);
     setText(byId("elapsed"), `${Math.floor(elapsed_s)} s`);
     setText(byId("counts"), counts.join(" · "));
+    setText(byId("coverage"), coverage ?? "");
+    byId("coverage").hidden = byId("live-anchors").hidden = !coverage;
+    byId("unanchor").disabled = this.isBusy || !anchors.length;
     const share = waypoints.length ? (marked - 1) / (waypoints.length - 1) : seconds && elapsed_s / seconds;
     Object.assign(byId("done"), { hidden: share === null, value: share ?? 0 });
     Object.assign(byId("mark"), { hidden: !waypoints.length, disabled: this.isBusy });
@@ -211,17 +240,23 @@ export class Survey {
   points() {
     const { point, route = [] } = this.#progressHere;
     const spots = [point, ...this.#takesHere.map((take) => take.point)].filter(Boolean);
-    return [...spots, ...route, ...this.#stretches().flat()];
+    const anchors = this.#anchorsHere.map(({ x, y }) => [x, y]);
+    return [...spots, ...anchors, ...route, ...this.#stretches([...this.takes, ...this.#sketches]).flat()];
   }
 
   get #progressHere() {
     return (this.switcher.shows(this.desk.progress?.floor) && this.desk.progress) || {};
   }
 
-  /** The parts of the takes' routes that lie on the shown floor. */
-  #stretches() {
+  /** Dead reckoning with no anchor could lie anywhere, so it is shown only to be given one. */
+  get #sketches() {
+    return this.takes.filter((take) => take.sketch && (take.anchors.length || take === this.editor.take)).map((take) => take.sketch);
+  }
+
+  /** The parts of these routes that lie on the shown floor. */
+  #stretches(routes) {
     const stretches = [];
-    for (const { route, route_floors: floors } of this.takes) {
+    for (const { route, route_floors: floors } of routes) {
       for (let start = 0, end = 1; end <= route.length; end++) {
         if (floors[end] === floors[start]) continue;
         if (this.switcher.shows(floors[start])) stretches.push(route.slice(start, end));
@@ -248,7 +283,12 @@ export class Survey {
     };
     const isInFront = !byId("survey").hidden;
     pen.globalAlpha = isInFront ? 1 : 0.3;
-    for (const route of this.#stretches()) line(route, `${TAKEN}80`, 3);
+    for (const route of this.#stretches(this.takes)) line(route, `${TAKEN}80`, 3);
+    for (const route of this.#stretches(this.#sketches)) line(route, `${TAKEN}b0`, 3, [7, 5]);
+    for (const { name, x, y } of this.#docksHere) {
+      spot([x, y], DOCK, 7);
+      if (isInFront) floor.label(pen, name, [x, y], DOCK, 18);
+    }
     for (const { number, point, place } of this.#takesHere.filter((take) => take.point)) {
       spot(point, TAKEN, 5);
       if (isInFront && floor.scale > 15) floor.label(pen, place ?? `${number}`, point, "#15703a", 14);
@@ -263,7 +303,8 @@ export class Survey {
     for (const [i, at] of [...planned.entries()].reverse()) {
       spot(at, i < marked ? TAKEN : DRAFT, 10, planned.length > 1 && `${i + 1}`);
     }
-    const here = point ?? (waypoints.length ? null : route.at(-1));
+    for (const { x, y } of this.#anchorsHere) spot([x, y], ANCHOR, 5);
+    const here = this.editor.here ?? point ?? (waypoints.length ? null : route.at(-1));
     if (here) spot(here, DRAFT, 8);
     const named = point ?? this.taps.at(-1);
     if (named) floor.label(pen, named.map((metres) => metres.toFixed(2)).join(", "), named, "#9a3412", 21);
