@@ -4,7 +4,7 @@
 UNSURVEYED = 0.2  # the chance of being somewhere unsurveyed, at the start or after being carried off
 CARRIED_OFF_PER_S = 1e-3  # while moving: lifted, towed, or simply lost
 LEAVES_PER_S, RETURNS_PER_S = 2e-3, 5e-3  # to and from somewhere unsurveyed
-PASSES_PER_S = 0.1  # through stairs or a lift, while at its entrance
+PASSES_PER_S = 0.2  # through stairs or a lift, while at its entrance
 HINTED = 0.5  # the chance that a hint is right, against all that was believed before
 THROUGH_WALL = 0.01  # not zero: plans age, and a body that did get through must be found again
 STRAYS = 2.0  # the prior of trodden paths counts once for each stretch this many times the usual straying

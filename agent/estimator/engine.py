@@ -379,7 +379,8 @@ class Engine:
         )
         saw_heading = any(pool.measurement and pool.measurement.uses_heading for pool in informative)
         integrity, floor = self._integrity, self.bundle.site.atlas.floors[estimate.floor]
-        least_m = min(max(other.sense.least_radius_m for other in pool.siblings) for pool in informative)
+        working = [pool for pool in informative if self._working(pool) > 0.5] or informative
+        least_m = min(pool.sense.least_radius_m for pool in working)
         integrity.update(now, estimate, familiar, move, (blind_s, least_m), saw_heading)
         heading, (xx, xy, yy) = (
             integrity.heading(estimate),

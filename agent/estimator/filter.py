@@ -31,6 +31,7 @@ from agent.estimator.pool import Observation
 from models.motion import MotionModel
 from models.senses.sense import Measurement, Sense
 from models.senses.shapes import Spread
+from models.site.grid import draw_in_proportion
 from models.site.poses import NO_STEP, all_after
 from models.site.prior import UNTRODDEN, Site
 
@@ -187,6 +188,10 @@ class ParticleFilter:
         )
         particles[:, BIASES] = self.rng.standard_normal((len(poses), 3))
         particles[:, VELOCITY] = any_velocity(len(poses), self._motion, self.rng)
+        for sense, memory in zip(self._senses, self.columns.memory, strict=True):
+            if not sense.locates and self.belief.weight.any():  # a barometer keeps its offset, wherever it is
+                parents = self.rng.permutation(draw_in_proportion(self.belief.weight, len(poses), self.rng))
+                particles[:, memory] = self.belief.particles[parents, memory]
         return particles
 
     def resample(self, estimate: Estimate) -> None:

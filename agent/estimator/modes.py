@@ -19,6 +19,9 @@ from agent.estimator.constants import (
     TRIP_M,
 )
 
+MOST_SURE = 0.97  # of a move; it may have ended just now, however often the senses look
+DISTURBANCES = DISTURBED_PER_S, CALMED_PER_S
+
 
 class Look(NamedTuple):
     """One sensor's comparison of its newest readings with the earlier ones."""
@@ -58,22 +61,25 @@ class Modes:
             self.carried = 1 - SURE_TO_STAND
         self._was_reckoned = False
         carried = relaxed(self.carried, *rates, elapsed_s)
-        # A body that has only just been put down is not yet disturbed.
-        stood = min((1 - self.carried) / (1 - carried), 1.0) if reports_standing else 0.0
-        self._disturbed = {sensor: stood * chance for sensor, chance in self._disturbed.items()}
+        # A body that has only just been put down is as likely to be among passers-by as any.
+        stood, usual = min((1 - self.carried) / (1 - carried), 1.0), relaxed(0.0, *DISTURBANCES, math.inf)
+        self._disturbed = {sensor: usual + stood * (d - usual) for sensor, d in self._disturbed.items()}
         for look in looks:
             seen = min(-math.expm1(-self._speed * look.elapsed_s / look.telling_m), 0.9)
-            if_moving, if_calm = (
-                (1.0, FALSE_CHANGE) if look.has_changed else (1 - seen, 1 - FALSE_CHANGE * seen)
-            )
-            disturbed = self._disturbed.get(look.sensor, 0.0)
-            disturbed = relaxed(disturbed, DISTURBED_PER_S, CALMED_PER_S, look.elapsed_s) * reports_standing
+            if_moving, if_calm = 1 - seen, 1 - FALSE_CHANGE * seen
+            if look.has_changed:  # to overrule wheels or feet, a change must last
+                if_moving, if_calm = (
+                    1.0,
+                    FALSE_CHANGE ** (min(look.elapsed_s, 1.0) if reports_standing else 1),
+                )
+            disturbed = relaxed(self._disturbed.get(look.sensor, 0.0), *DISTURBANCES, look.elapsed_s)
+            disturbed *= reports_standing
             if_standing = disturbed * if_moving + (1 - disturbed) * if_calm
             self._disturbed[look.sensor] = disturbed * if_moving / if_standing
             carried = carried * if_moving / (carried * if_moving + (1 - carried) * if_standing)
         # A rare look says little about the present: the trip that it shows may long be over.
         since_s = max(min((look.elapsed_s for look in looks), default=0.0) - elapsed_s, 0.0)
-        self.carried = min(relaxed(carried, *rates, since_s), 1 - 1e-9)
+        self.carried = min(relaxed(carried, *rates, since_s), MOST_SURE)
         self._decide(looks, reports_standing)
         return carried
 

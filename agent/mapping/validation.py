@@ -82,7 +82,8 @@ def weigh_senses(trials: list[Trial]) -> dict[str, float]:
         return Scores.join(trial.weighted(tried).scores(rate_hz=rate_hz) for trial in sample).error
 
     first = errors_m(weights)
-    cap_m = 3 * first.mean() + 0.01  # so that the luck of one search decides nothing
+    # The luck of one search must decide nothing. A standing take, though, is all search.
+    cap_m = 5 * np.median(first) + MIN_GAIN_M if any(trial.take.truth for trial in sample) else np.inf
     least = np.minimum(first, cap_m).mean()
     for kind in progress(kinds[::-1], "weighing senses", "sense"):
         is_last = not any(weights[other] for other in kinds if other != kind)

@@ -16,6 +16,8 @@ from models.motion.path import SILENT_AFTER_S
 from models.recording import Recording
 
 GRAVITY_MEMORY_S = 4.0  # long against a step or a start, and short against the gyroscope's drift
+GRAVITY_READINGS = 150  # and at least so many, for their noise
+SLOWEST_S = 0.15  # between readings; a slower gyroscope misses most of a body's rocking
 STEP_BAND_HZ = 3.0
 MIN_SWING = 1.0  # m/s², from a step's trough to its peak
 SHORTEST_STEP_S, LONGEST_STEP_S = 0.3, 1.0
@@ -74,9 +76,12 @@ def _follow(
         if dt > SILENT_AFTER_S:
             s[AGE], s[LOW], s[LOWER], s[MEAN], dt = 0.0, size, size, size, 0.0
         s[T], s[AGE] = max(t[n], s[T]), s[AGE] + dt
-        pull = dt / min(s[AGE] + dt, GRAVITY_MEMORY_S) if s[AGE] else 1.0  # at first, a plain mean
+        pull = (
+            dt / min(s[AGE] + dt, max(GRAVITY_MEMORY_S, GRAVITY_READINGS * dt)) if s[AGE] else 1.0
+        )  # at first, a plain mean
         x, y, z = s[UP], s[UP + 1], s[UP + 2]
-        x, y, z = x + dt * (y * wz - z * wy), y + dt * (z * wx - x * wz), z + dt * (x * wy - y * wx)
+        if dt < SLOWEST_S:
+            x, y, z = x + dt * (y * wz - z * wy), y + dt * (z * wx - x * wz), z + dt * (x * wy - y * wx)
         x, y, z = x + pull * (ax - x), y + pull * (ay - y), z + pull * (az - z)
         gravity = math.sqrt(x * x + y * y + z * z)
         s[UP], s[UP + 1], s[UP + 2] = x, y, z
@@ -99,7 +104,7 @@ def _count_steps(size: float, dt: float, stride_gain: float, s: np.ndarray) -> N
     s[TROUGH], s[PEAK] = min(s[TROUGH], s[LOWER] - s[MEAN]), max(s[PEAK], s[LOWER] - s[MEAN])
     if was_high and s[LOWER] <= s[MEAN]:
         swing, period = s[PEAK] - s[TROUGH], s[T] - s[STEP_T]
-        if swing < MIN_SWING:
+        if swing < MIN_SWING or s[PEAK] < swing / 5:  # or the rebound of one jolt
             s[TROUGH] = s[PEAK] = 0.0
         elif period >= SHORTEST_STEP_S:
             s[STEPS] = s[STEPS] + 1 if period <= LONGEST_STEP_S else 1

@@ -32,7 +32,7 @@ def refuse_far_labels(recordings: list[Recording]) -> None:
             if distances.max() > MAX_FLOOR_M / 2:
                 x, y = positions[distances.argmax()]
                 raise UserError(
-                    f"The take {take} has a label at ({x:g}, {y:g}), {distances.max():.0f} m from the others, "
+                    f"The take {take} has a label at ({x:g}, {y:g}), {distances.max():.0f} m from the rest, "
                     f"and a floor spans at most {MAX_FLOOR_M:.0f} m. Correct it, or remove the take."
                 )
         area += len(thinned(np.concatenate(list(own.values())), AREA_SQUARE_M)) * AREA_SQUARE_M**2

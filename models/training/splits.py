@@ -16,6 +16,7 @@ from models.training.motion import is_walked, usual_speed
 
 MIN_TAKES = 3
 BLOCK_GAP = 0.1  # the share of a block left unused at each end
+LONGEST_GAP_S = 10.0  # in a covered stretch; dead reckoning bridges it
 SAME_POINT_M, MIN_GRID_POINTS = 0.1, 10
 # Visits differ more than takes do, so they are the better test if they cover nearly as much.
 VISITS_MUST_COVER = 0.7
@@ -54,16 +55,18 @@ class Split:
         return tree.query(positions)[0] if tree else np.full(len(positions), np.inf)
 
     def covered(self, fold: int) -> list[Recording]:
-        """The held-out pieces that the rest mostly covers, from where that begins to where it ends."""
+        """The stretches of the held-out pieces that the rest covers, but for short gaps."""
         found = []
         for piece in self.held_out(fold):
             (rows,) = (self.distance_m(fold, piece.positions) <= self.covers_m).nonzero()
-            if piece.truth is None or len(rows) == len(piece.truth):
+            if piece.truth is None or len(rows) in (0, len(piece.truth)):
                 found += [piece] * bool(len(rows))
-            elif len(rows) and 2 * len(rows) > rows[-1] - rows[0]:
-                part = piece.between(piece.truth.t[rows[0]], piece.truth.t[rows[-1]] + 1e-6)
-                found += [part] * bool(part.readings)
-        return found
+                continue
+            t = piece.truth.t[rows]
+            for stretch in np.split(t, np.flatnonzero(np.diff(t) > LONGEST_GAP_S) + 1):
+                if np.ptp(stretch) >= min(LONGEST_GAP_S, piece.duration_s / 2):
+                    found.append(piece.between(stretch[0], stretch[-1] + 1e-6))
+        return [piece for piece in found if piece.readings]
 
     def covered_share(self) -> float:
         distances = [

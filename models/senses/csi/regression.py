@@ -51,6 +51,7 @@ class RegressionSense(Sense):
         self._scaling = np.hstack([model.arrays[f"mean_and_gain{n}"] for n in range(len(links))])
         self._regression = Regression(*(model.arrays[part.name] for part in fields(Regression)))
         self._norms = (self._regression.support**2).sum(axis=1)
+        self.least_radius_m = self._settings.scale_m * Spread.RADIUS95_PER_SCALE
         self._newest: dict[int, tuple[float, np.ndarray]] = {}
         self.period_s = 1 / min(link.rate_hz for link in links)
 

@@ -18,11 +18,10 @@ DRIFT_UT = 0.1  # of the offset
 SWITCH = 0.002  # the chance that an offset comes or goes
 DISTURBANCE_BEGINS, DISTURBANCE_ENDS = 0.02, 0.15
 DISTURBANCE_STEP_UT = 2.0  # by which a disturbed misfit changes
-DISTURBED_FIT = (
-    0.22  # a disturbance must explain no more than "somewhere unsurveyed", or any track would last
-)
+# A disturbance must explain no more than "somewhere unsurveyed" does, or any track would last.
+DISTURBED_FIT = 0.22
 
-# A particle's memory. The offset and the earlier misfit each take three columns: x, y and z in the body frame.
+# A particle's memory. The offset and the earlier misfit each have three columns: x, y, z in the body frame.
 OFFSET, LEVEL_DOUBT, VERTICAL_DOUBT, HAS_OFFSET, IS_DISTURBED, EARLIER_MISFIT = 0, 3, 4, 5, 6, 7
 FIRST_MEMORY = np.array([0, 0, 0, OFFSET_UT**2, OFFSET_UT**2, OTHER_SENSOR, 0, 0, 0, 0])
 
@@ -37,7 +36,7 @@ def match(
     exponent: float,
     memory: np.ndarray,
 ) -> np.ndarray:
-    """Each particle's log likelihood, against the reading's density somewhere unsurveyed. It updates `memory`."""
+    """Each particle's log likelihood, against the density somewhere unsurveyed. It updates `memory`."""
     if memory.shape != (len(mapped), len(FIRST_MEMORY)) or len(heading) != len(mapped):
         raise ValueError("each pose needs a row of memory")
     log_likelihood, level_ut = np.empty(len(mapped)), math.hypot(field_ut[0], field_ut[1])

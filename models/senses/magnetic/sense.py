@@ -64,8 +64,8 @@ class FieldMeasurement(Measurement):
     def _unsurveyed(self) -> float:
         """The reading's density somewhere unsurveyed.
 
-        The field is smooth there too, so a reading is much like the last. The map earns odds only as far as it
-        is surer than the field has lately been changeable.
+        The field is smooth there too, so a reading is much like the last. The map earns odds only as far as
+        it is surer than the field has lately been changeable.
         """
         if self.change_ut2 is None:
             return float(self._fits.mean())

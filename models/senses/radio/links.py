@@ -54,6 +54,7 @@ class LinkSense(RadioSense):
     sensors = ("csi",)
     reads = (Csi,)
     tracking_particles = 300
+    least_radius_m = 1.0  # held-out routes share some fading with the survey's, and so make it look finer
 
     def __init__(self, model: SenseModel, site: Site) -> None:
         super().__init__(model, site)

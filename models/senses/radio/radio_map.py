@@ -20,7 +20,7 @@ import numba
 import numpy as np
 
 from firmware_bridge.readings import AT_ORIGIN, Mount
-from models.senses.sense import Measurement, familiarity
+from models.senses.sense import ALIEN, Measurement, familiarity
 from models.site.grid import Grid
 
 STEP_DB, CHANCE_STEPS = 0.5, 255  # the tables hold bytes
@@ -158,7 +158,10 @@ class RadioMeasurement(Measurement):
         best = int(score.argmax())
         self._at_nodes = np.exp(score - score[best])
         misfit, strangers = self.radio_map.fit_at(best, self.heard)
-        self.novelty = max(misfit / self.settings.novel_misfit, strangers / NOVEL_STRANGERS)
+        # Among the right transmitters, even levels that have changed allow a guess.
+        self.novelty = max(
+            min(misfit / self.settings.novel_misfit, 0.95 * ALIEN), strangers / NOVEL_STRANGERS
+        )
         self._log_scale = math.log(familiarity(self.novelty) / (self.prior @ self._at_nodes)) - score[best]
 
     def log_likelihood(self, poses: np.ndarray, memory: np.ndarray, exponent: float) -> np.ndarray:

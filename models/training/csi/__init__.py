@@ -20,7 +20,7 @@ from models.training.csi.samples import Samples, collect_samples
 from models.training.job import Job
 from models.training.linear import export_linear
 from models.training.radio.links import fit_links
-from models.training.splits import split
+from models.training.splits import grid_spacing_m, split
 
 FOLDS = 4
 MOST_CELLS = 60_000  # about 20 MB in memory with five links
@@ -34,6 +34,8 @@ OUTPUT_HEADROOM = 1.25
 
 
 def fit(recordings: list[Recording], job: Job) -> list[SenseModel]:
+    if _is_of_few_points(recordings):
+        return _fit_fine(recordings, job)
     radio = fit_links(recordings)
     if _rows(recordings) <= MOST_ROWS:
         return [*_fit_fine(recordings, job), radio]
@@ -42,6 +44,12 @@ def fit(recordings: list[Recording], job: Job) -> list[SenseModel]:
         return [radio]
     cells = _fit_fine(repeated, job)[0]
     return [replace(cells, settings=cells.settings | {"has_every_link": False}), radio]
+
+
+def _is_of_few_points(recordings: list[Recording]) -> bool:
+    """Which all hear the same links. A body is then meant to be at one of them, and never in between."""
+    heard = {frozenset(reading.name for reading in take.of(Csi)) for take in recordings}
+    return all(take.point for take in recordings) and len(heard) == 1 and not grid_spacing_m(recordings)
 
 
 def _rows(recordings: list[Recording]) -> int:
