@@ -1,4 +1,4 @@
-"""Measure every accuracy target through the command line, and print the tables of docs/accuracy.md.
+"""Measure accuracy through the command line, and write the tables of docs/accuracy.md.
 
     python -m scripts.accuracy WORK_FOLDER [SET ...]
 
@@ -6,6 +6,7 @@ Surveys and bundles stay in the work folder and are used again; delete the bundl
 """
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,7 @@ import click
 
 from scripts.datasets import DATASETS, Dataset, survey_at, wayfix
 
-COLUMNS = (
-    "Set",
-    "Mean",
-    "Target",
-    "kNN",
-    "Centre",
-    "Radius holds",
-    "Median radius",
-    "Tracking",
-    "Confidently wrong",
-)
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "accuracy.md"
 
 
 def trained(work: Path, survey: str) -> Path:
@@ -44,27 +35,40 @@ def evaluated(bundle: Path, test: Path, settle_s: float) -> dict[str, Any]:
     return json.loads(wayfix("evaluate", bundle, test, "--settle", settle_s, "--json"))
 
 
-def row(name: str, result: dict[str, Any], target_m: float | None) -> str:
-    metres = [result["mean"], target_m, result["baselines"]["knn"], result["baselines"]["centre"]]
-    cells = [name, *("–" if value is None else f"{value:.3f}" for value in metres)]
-    cells += [f"{result['radius95_holds']:.0%}", f"{result['radius95_median'] or float('nan'):.3f}"]
-    cells += [f"{result['states']['tracking']:.0%}", f"{result['confidently_wrong']:.1%}"]
-    return f"| {' | '.join(cells)} |"
+def write_row(name: str, cells: list[str]) -> None:
+    """Print a row, and put it in the place of the page's row of that name."""
+    row = f"| {' | '.join([name, *cells])} |"
+    click.echo(row)
+    PAGE.write_text(re.sub(rf"(?m)^\| {re.escape(name)} \|.*$", lambda _: row, PAGE.read_text(), count=1))
+
+
+def metres(value: float | None) -> str:
+    return "–" if value is None else f"{value:.{3 if value < 1 else 2}f}"
+
+
+def cells_of(result: dict[str, Any]) -> list[str]:
+    return [
+        *map(metres, (result["mean"], result["baselines"]["knn"], result["baselines"]["centre"])),
+        f"{result['right_floor']:.1%}" if "right_floor" in result else "–",
+        f"{result['radius95_holds']:.0%}",
+        metres(result["radius95_median"]),
+        f"{result['states']['tracking']:.0%}",
+        f"{result['confidently_wrong']:.1%}",
+    ]
 
 
 def measure(work: Path, dataset: Dataset) -> None:
     bundle, test = trained(work, dataset.survey), survey_at(work, dataset.test)
-    click.echo(row(f"`{dataset.name}`", evaluated(bundle, test, dataset.settle_s), dataset.target_m))
+    write_row(f"`{dataset.name}`", cells_of(evaluated(bundle, test, dataset.settle_s)))
     if dataset.unlabelled:
         result = evaluated(adapted(work, dataset.survey, dataset.unlabelled), test, dataset.settle_s)
-        click.echo(row(f"`{dataset.name}`, adapted", result, dataset.adapted_target_m))
+        write_row(f"`{dataset.name}`, adapted", cells_of(result))
 
 
 @click.command(help=__doc__)
 @click.argument("work", type=click.Path(file_okay=False, path_type=Path))
 @click.argument("names", nargs=-1, type=click.Choice(list(DATASETS)))
 def main(work: Path, names: tuple[str, ...]) -> None:
-    click.echo(f"| {' | '.join(COLUMNS)} |\n|{'---|' * len(COLUMNS)}")
     for name in names or DATASETS:
         measure(work, DATASETS[name])
 

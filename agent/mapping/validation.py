@@ -1,6 +1,7 @@
 """Running the engine on held-out takes: what each sense is worth, the radius, and the error."""
 
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 import numpy as np
 from msgspec.structs import replace as replace_fields
@@ -13,12 +14,12 @@ from agent.progress import progress
 from models.bundle import Bundle, Card, HeldOut
 from models.recording import Recording
 from models.senses.sense import SenseModel
-from models.training.splits import Split
+from models.training.splits import SAME_POINT_M, Split
 
 # Folds are tried until this much has been held out: a long survey needs only one.
 ENOUGH_MOVING_S, ENOUGH_ON_FOOT_S, ENOUGH_STANDING_TAKES = 240.0, 1200.0, 160
 MIN_COVERED_SHARE, MIN_INSTANTS = 0.25, 5
-STANDING_S = 30.0  # of a standing take; more adds little
+STANDING_S, PASSING_S = 30.0, 0.9  # of a standing take; more adds little
 # Senses are weighed on this share of that, and a weight changes only if the error falls clearly.
 WEIGHING_SHARE, WEIGHING_MOVING_S, WEIGHING_STANDING_S = 0.5, 40.0, 4.0
 WEIGHING_ON_FOOT_HZ = 2.0  # the model does not depend on the rate of fixes, and walkers' readings are slow
@@ -78,21 +79,28 @@ def weigh_senses(trials: list[Trial]) -> dict[str, float]:
         )
         sample = sample[:: max(round(amount([trial.take for trial in sample], card) / WEIGHING_SHARE), 1)]
 
-    def errors_m(tried: dict[str, float]) -> np.ndarray:
-        return Scores.join(trial.weighted(tried).scores(rate_hz=rate_hz) for trial in sample).error
+    def errors_m(tried: dict[str, float]) -> list[np.ndarray]:
+        return [trial.weighted(tried).scores(rate_hz=rate_hz).error for trial in sample]
+
+    def shares_m(errors: list[np.ndarray]) -> np.ndarray:
+        """What each trial adds to the mean error."""
+        return np.array([np.minimum(own, cap_m).sum() for own in errors]) / max(sum(map(len, errors)), 1)
 
     first = errors_m(weights)
     # The luck of one search must decide nothing. A standing take, though, is all search.
-    cap_m = 5 * np.median(first) + MIN_GAIN_M if any(trial.take.truth for trial in sample) else np.inf
-    least = np.minimum(first, cap_m).mean()
+    is_moving = any(trial.take.truth for trial in sample) and any(map(len, first))
+    cap_m = 5 * np.median(np.concatenate(first)) + MIN_GAIN_M if is_moving else np.inf
+    least = shares_m(first)
     for kind in progress(kinds[::-1], "weighing senses", "sense"):
         is_last = not any(weights[other] for other in kinds if other != kind)
         for steps in ((0.5,) if is_last else (0.5, 0.25, 0.0), (2.0,)):
             for weight in steps:
-                error = np.minimum(errors_m(weights | {kind: weight}), cap_m).mean()
-                if error < (1 - MIN_GAIN) * least - MIN_GAIN_M:
-                    least, weights[kind] = error, weight
-                elif error > least - MIN_GAIN_M / 10:
+                shares = shares_m(errors_m(weights | {kind: weight}))
+                gains = least - shares
+                chance_m = gains.std() * np.sqrt(len(gains))  # the standard error of their sum
+                if gains.sum() > max(MIN_GAIN * least.sum() + MIN_GAIN_M, chance_m):
+                    least, weights[kind] = shares, weight
+                elif gains.sum() < MIN_GAIN_M / 10 - chance_m / 2:
                     break
             if weights[kind] != 1:
                 break
@@ -104,7 +112,9 @@ def judge(
 ) -> tuple[Evaluation, np.ndarray] | None:
     """The instants that the rest of the survey covers, with each one's distance from it. None if too few."""
     scored, knn, distances = [], [], []
-    for trial in progress([trial.shortened(np.inf, STANDING_S) for trial in trials], "checking"):
+    # Between a grid's points, a body is as likely to be passing as to stay.
+    stays_s = cycle((STANDING_S, PASSING_S) if parts.covers_m > SAME_POINT_M else (STANDING_S,))
+    for trial in progress([trial.shortened(np.inf, next(stays_s)) for trial in trials], "checking"):
         scores = trial.scores()
         distance_m = parts.distance_m(trial.fold, card.atlas.from_floors(scores.truth, scores.floor))
         covered = distance_m <= parts.covers_m

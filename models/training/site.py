@@ -39,8 +39,9 @@ def fit_straying(recordings: list[Recording]) -> Straying:
     if any(take.truth for take in recordings):
         least_m = max(least_m, STRAYING_S * usual_speed(recordings))
         most_m = MOST_STRAYING_M if is_walked(recordings) else MOST_DRIVEN_STRAYING_M
-    else:
-        least_m = min(max(least_m, grid_spacing_m(recordings)), most_m)
+    elif spacing_m := grid_spacing_m(recordings):  # a grid covers what lies between its points
+        usual_m = min(max(least_m, spacing_m), most_m)
+        return Straying(round(usual_m, 2), round(min(max(1.5 * spacing_m, 2.0), MOST_REACH_M), 2))
     known = apart_m[np.isfinite(apart_m)]
     usual_m = max(min(float(np.quantile(known, 0.9)) if len(known) else 0.0, most_m), least_m)
     return Straying(round(usual_m, 2), round(max(min(REACH * usual_m, MOST_REACH_M), usual_m, 2.0), 2))

@@ -20,8 +20,8 @@ from models.bundle_file import load_bundle, pack
 from models.recording import Recording
 from models.training.job import Job
 from models.training.methods import fit_baselines, method_named
-from scripts.comparison.trials import BASELINES, DATASETS, DEFAULT, Trial
-from scripts.datasets import survey_at
+from scripts.comparison.trials import BASELINES, DEFAULT, Trial
+from scripts.datasets import DATASETS, survey_at
 
 WARM_UP_S = 3.0
 

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from scripts import datasets
+from scripts.datasets import DATASETS
 
 SEEDS = (0, 1, 2)
 DEFAULT, BASELINES = "wayfix", "baselines"
-HALLWAYS = datasets.Dataset("hallways", "hallways/survey", "hallways/test", 0, 6.5)
-DATASETS = {HALLWAYS.name: HALLWAYS} | datasets.DATASETS
 CSI_SETS = ("polyu/short", "wsr/los", "simulated", "grid", "polyu/long", "wsr/nlos", "hallways")
 SETS_OF = {
     BASELINES: CSI_SETS,

@@ -1,6 +1,10 @@
 """What the camera sense keeps in a bundle, beside its network and tables."""
 
+import math
+
 import msgspec
+
+from models.senses.sense import UNFAMILIAR
 
 
 class Geometry(msgspec.Struct, frozen=True, kw_only=True):
@@ -17,7 +21,12 @@ class CameraSettings(msgspec.Struct, frozen=True, kw_only=True):
     geometry: Geometry
     familiar: float  # the best similarity of a surveyed place is seldom below this
     strange: float  # and at this, a view is no more like the survey than chance makes it
+    # One visit does not show how alike a place stays. Then a match must also stand out by this much.
+    least_contrast: float = 0.0
 
-    def novelty(self, similarity: float) -> float:
-        """1 at `familiar`, 2 at `strange`."""
-        return max(1 + (self.familiar - similarity) / (self.familiar - self.strange), 0.0)
+    def novelty(self, similarity: float, contrast: float) -> float:
+        """1 at `familiar`, and 2 at `strange`. A match that does not stand out is unfamiliar."""
+        novelty = max(1 + (self.familiar - similarity) / (self.familiar - self.strange), 0.0)
+        if not self.least_contrast:
+            return novelty
+        return max(novelty, UNFAMILIAR * math.exp(0.4 * (1 - contrast / self.least_contrast)))

@@ -79,7 +79,8 @@ class CameraSense(Sense):
             Sighting(self._matches(name, row, window.focus), self._settings.geometry, self._mounts[name])
             for name, row in window.features.items()
         ]
-        novelty = self._settings.novelty(float(np.mean([s.matches.similarity.max() for s in sightings])))
+        found = np.mean([(s.matches.similarity.max(), s.matches.contrast) for s in sightings], axis=0)
+        novelty = self._settings.novelty(*found.tolist())
         share = 1 / math.sqrt(max(len(self._live()), 1)) if window.advance else 1.0
         return ViewMeasurement(sightings, self._site.area, share, novelty)
 

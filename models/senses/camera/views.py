@@ -3,6 +3,7 @@
 A turn moves the scene from column to column, so views are compared at every shift. The best tells the turn.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from firmware_bridge.errors import UserError
 MAX_SHIFT = 5  # columns: half the picture
 SHIFTS = np.arange(-MAX_SHIFT, MAX_SHIFT + 1)
 MATCHES = 12
+OTHER_PLACE_M = 2.0
 INT8_SCALE = 127
 
 
@@ -42,6 +44,7 @@ class Matches(NamedTuple):
     poses: np.ndarray  # (..., matches, 3) where each surveyed view was taken, and its direction or NaN
     similarity: np.ndarray  # (..., matches)
     shift: np.ndarray  # (..., matches) columns by which the scene lies further right than it was surveyed
+    contrast: float = math.inf  # by which the best beats every view of another place
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,12 @@ class Views:
 def best_matches(similarities: np.ndarray, poses: np.ndarray) -> Matches:
     """The likeliest views, from `Views.compare`. A parabola through the peak refines each shift."""
     count = min(MATCHES, len(poses))
-    best = np.argpartition(similarities.max(axis=0), -count)[-count:]
+    highest = similarities.max(axis=0)
+    best, first = np.argpartition(highest, -count)[-count:], highest.argmax()
+    is_other = np.hypot(*(poses[:, :2] - poses[first, :2]).T) > OTHER_PLACE_M
+    contrast = float(highest[first] - highest[is_other].max(initial=-np.inf))
     peak = similarities[:, best].argmax(axis=0)
     inner = peak.clip(1, len(SHIFTS) - 2)
     left, middle, right = (similarities[inner + step, best] for step in (-1, 0, 1))
     fraction = np.where(peak == inner, (right - left) / np.maximum(2 * (2 * middle - left - right), 1e-6), 0)
-    return Matches(poses[best], similarities[peak, best], SHIFTS[peak] + fraction)
+    return Matches(poses[best], similarities[peak, best], SHIFTS[peak] + fraction, contrast)

@@ -15,7 +15,7 @@ from models.senses.sense import SenseModel
 from models.site.grid import Grid
 from models.training.camera.augment import displaced, relit
 from models.training.camera.backbone import backbone
-from models.training.camera.calibration import fit_geometry, run_trials, similarity_levels
+from models.training.camera.calibration import fit_geometry, least_contrast, run_trials, similarity_levels
 from models.training.camera.frames import collect_frames, one_of_each_view
 from models.training.camera.projection import fit_describer
 from models.training.job import Job
@@ -37,12 +37,14 @@ def fit(recordings: list[Recording], job: Job) -> list[SenseModel]:
     disguised = np.array([describe(run(relit(frames.pictures[index], rng))) for index in tried])
     queries = zip(disguised, frames.poses[tried], frames.take[tried], strict=True)
     trials = run_trials(views, frames.take[kept], queries, rng)
-    familiar, strange = similarity_levels(trials, len({take.visit for take in recordings}))
+    visits = len({take.visit for take in recordings})
+    familiar, strange = similarity_levels(trials, visits)
     area = len(Grid.near(frames.poses[:, :2], SITE_MARGIN_M, SITE_MARGIN_M / 2)[0]) * (SITE_MARGIN_M / 2) ** 2
     settings = CameraSettings(
         geometry=fit_geometry(trials, area),
         familiar=familiar,
         strange=strange,
+        least_contrast=least_contrast(trials, visits),
     )
     arrays, layout = asdict(describe) | asdict(views), {"camera": _cameras(recordings)}
     return [SenseModel("camera", msgspec.to_builtins(settings), arrays, {"backbone": network}, layout)]

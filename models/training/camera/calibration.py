@@ -40,6 +40,7 @@ class Trials:
     poses: np.ndarray  # (n, 3) the truth
     matches: list[Matches]
     elsewhere: list[float]  # the best similarity among far views
+    chance_contrasts: list[float]  # by which that stands out among them
 
 
 def run_trials(
@@ -49,7 +50,7 @@ def run_trials(
     rng: np.random.Generator,
 ) -> Trials:
     """`takes` has each view's take. A query is a description, its true pose and its take."""
-    poses, matches, elsewhere = [], [], []
+    poses, matches, elsewhere, contrasts = [], [], [], []
     views = Views(views.columns.astype(np.float32), views.poses)
     for description, pose, take in queries:
         offset = views.poses - pose
@@ -64,14 +65,16 @@ def run_trials(
             matches.append(best_matches(similarities[:, shown], views.poses[shown]))
         if (is_far := distance_m > ELSEWHERE_M).any():
             elsewhere.append(float(similarities.max(axis=0)[is_far].max()))
-    return Trials(np.array(poses), matches, elsewhere)
+            contrasts.append(best_matches(similarities[:, is_far], views.poses[is_far]).contrast)
+    return Trials(np.array(poses), matches, elsewhere, contrasts)
 
 
 def fit_geometry(trials: Trials, area: float) -> Geometry:
     """The one under which the trials' true poses are likeliest, widened for other routes."""
     if len(trials.matches) < MIN_TRIALS:
         return USUAL
-    matches = Matches(*map(np.array, zip(*trials.matches, strict=True)))
+    poses, similarity, shift, _ = map(np.array, zip(*trials.matches, strict=True))
+    matches = Matches(poses, similarity, shift)
 
     def scaled(log_factors: np.ndarray) -> Geometry:
         factors = zip(USUAL.__struct_fields__, np.exp(log_factors).tolist(), strict=True)
@@ -98,3 +101,14 @@ def similarity_levels(trials: Trials, visits: int) -> tuple[float, float]:
         return chance + MIN_CONTRAST, low - MIN_CONTRAST
     best = [matches.similarity.max() for matches in trials.matches]
     return max(float(np.quantile(best or [0.0], LOW_QUANTILE)), chance + MIN_CONTRAST), chance
+
+
+def least_contrast(trials: Trials, visits: int) -> float:
+    """Well above what chance gives, unless the site's places are so alike that right matches hardly do better."""
+    by_chance, when_right = (
+        [contrast for contrast in contrasts if math.isfinite(contrast)]
+        for contrasts in (trials.chance_contrasts, [matches.contrast for matches in trials.matches])
+    )
+    if visits > 1 or min(len(by_chance), len(when_right)) < MIN_TRIALS:
+        return 0.0
+    return float(min(1.7 * np.mean(by_chance), np.median(when_right) / 2))
