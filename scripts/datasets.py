@@ -71,7 +71,6 @@ def survey_at(work: Path, name: str) -> Path:
         else:
             wayfix("import", DATA / f"{name}.csv", "-o", folder)
         for floor, source in PLANS.get(name, {}).items():
-            wayfix(
-                "plan", folder, DATA / "mall" / source / "map.yaml", *(["--floor", floor] if floor else [])
-            )
+            named = ["--floor", floor] if floor else []
+            wayfix("plan", folder, DATA / "mall" / source / "map.yaml", *named)
     return folder

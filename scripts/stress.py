@@ -1,4 +1,4 @@
-"""Measure accuracy on altered recordings through the command line, for docs/accuracy.md.
+"""Measure accuracy on altered recordings through the command line, and write it in docs/accuracy.md.
 
     python -m scripts.stress WORK_FOLDER [CHECK ...]
 
@@ -6,15 +6,20 @@ It shares its work folder with scripts.accuracy.
 """
 
 import csv
+import json
+import math
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import mean
 
 import click
+import numpy as np
+from scipy.spatial.transform import Rotation
 
-from scripts.accuracy import adapted, evaluated, trained
+from scripts.accuracy import adapted, evaluated, trained, write_row
 from scripts.benchmarks.timing import DATA
-from scripts.datasets import survey_at, wayfix
+from scripts.datasets import DATASETS, survey_at, wayfix
 
 Row = dict[str, str]
 Change = Callable[[Row], Row | None]  # None leaves the row out
@@ -50,11 +55,13 @@ def where(column: str, wanted: Callable[[str], bool]) -> Change:
     return lambda row: row if wanted(row[column]) else None
 
 
-def with_changed_files(work: Path, manifest: str, name: str, kind: str, change: Change) -> Path:
+def with_changed_files(work: Path, manifest: str, name: str, **changes: Change) -> Path:
+    """`changes` are by the kind of table."""
+
     def change_file(row: Row) -> Row:
-        if row["kind"] != kind:
+        if not (change := changes.get(row["kind"])):
             return row
-        target = work / f"{manifest}-{name}-{row['visit']}.csv"
+        target = work / f"{manifest}-{name}-{row['visit']}-{row['take']}-{row['kind']}.csv"
         return row | {"file": str(changed_table(Path(row["file"]), target, change).resolve())}
 
     return work / variant(work, manifest, name, change_file)
@@ -81,7 +88,7 @@ def other_sensors(work: Path) -> Results:
     def offset(row: Row) -> Row:
         return row | {axis: str(float(row[axis]) + ut) for axis, ut in (("mx", 6), ("my", -6), ("mz", 5.3))}
 
-    test = with_changed_files(work, "aalto/test", "offset", "magnetic", offset)
+    test = with_changed_files(work, "aalto/test", "offset", magnetic=offset)
     yield (
         "`aalto/test` with a 10 µT offset",
         f"{evaluated(trained(work, 'aalto/survey'), test, 30)['mean']:.3f} m",
@@ -91,7 +98,7 @@ def other_sensors(work: Path) -> Results:
         "6 dB lower": lambda row: row | {"dbm": str(float(row["dbm"]) - 6)},
     }
     for name, change in changes.items():
-        test = with_changed_files(work, "canteen/test", name.replace(" ", "-"), "rssi", change)
+        test = with_changed_files(work, "canteen/test", name.replace(" ", "-"), rssi=change)
         yield f"`canteen`, {name}", f"{evaluated(trained(work, 'canteen/survey'), test, 30)['mean']:.3f} m"
 
 
@@ -135,17 +142,137 @@ def _three_days_from(work: Path, first: int) -> tuple[float, float]:
     return evaluated(before, test, 0)["mean"], evaluated(after, test, 0)["mean"]
 
 
-CHECKS = {check.__name__: check for check in (unsurveyed, other_sensors, places, dock, other_days)}
+def other_floor(work: Path) -> Results:
+    bundle = trained(work, "field-home/survey")
+    home, away = (evaluated(bundle, survey_at(work, f"field-{site}/test"), 5) for site in ("home", "away"))
+    yield (
+        "**Simulated**: the field and odometry, at home and on another floor",
+        f"tracking {home['states']['tracking']:.0%} and {away['states']['tracking']:.1%}",
+    )
+    test = variant(work, "mall/F2-test", "field", where("kind", lambda kind: kind != "rssi"))
+    away = evaluated(trained(work, "mall/F1-survey"), work / test, 5)
+    yield (
+        "The `mall/F1` bundle on the field and IMU of `mall/F2`",
+        f"tracking {away['states']['tracking']:.1%}",
+    )
+
+
+def lookalike(work: Path) -> Results:
+    def half(manifest: str, is_first: bool) -> str:
+        def keep(row: Row) -> Row | None:
+            if not (float(row["t"]) < 50 if is_first else float(row["t"]) > 60):
+                return None
+            return row | ({"file": str(folder / row["file"])} if "file" in row else {})
+
+        with (DATA / f"{manifest}.csv").open() as file:
+            pictures = next(row["file"] for row in csv.DictReader(file) if row["kind"] == "images")
+        folder = (DATA / "corridor" / pictures).parent
+        return str(
+            with_changed_files(work, manifest, f"half{is_first}", images=keep, truth=keep).relative_to(work)
+        )
+
+    results = [
+        evaluated(trained(work, half("corridor/survey", first)), work / half("corridor/test", not first), 5)
+        for first in (True, False)
+    ]
+    wrong = " and ".join(f"{result['confidently_wrong']:.1%}" for result in results)
+    yield "`corridor`, each half's bundle in the other half", f"{wrong} confidently wrong"
+
+
+def tilted(work: Path) -> Results:
+    for name, degrees in {"pitched 12°": (0, 12), "rolled 25°": (25, 0), "upside down": (180, 0)}.items():
+        from_level = Rotation.from_euler("xy", degrees, degrees=True).as_matrix().T
+
+        def tilt(row: Row, from_level: np.ndarray = from_level) -> Row:
+            field = from_level @ [float(row[axis]) for axis in ("mx", "my", "mz")]
+            values = map(str, [*field, *from_level @ (0, 0, 9.81)])
+            return row | dict(zip(("mx", "my", "mz", "ax", "ay", "az"), values, strict=True))
+
+        test = with_changed_files(work, "aalto/test", f"tilt{sum(degrees)}", magnetic=tilt)
+        yield f"`aalto/test`, {name}", f"{evaluated(trained(work, 'aalto/survey'), test, 30)['mean']:.3f} m"
+
+
+def late_odometry(work: Path) -> Results:
+    def restamped(seconds: float) -> Change:
+        return lambda row: row | {"t": str(float(row["t"]) + seconds)}
+
+    for survey, test, settle_s in (("aalto/survey", "aalto/test", 30), ("wsr/los-survey", "wsr/los-test", 2)):
+        tests = [
+            with_changed_files(work, test, f"late{s}", odometry=restamped(s)) for s in (-5, -2, -1, 1, 4)
+        ]
+        results = [evaluated(trained(work, survey), late, settle_s) for late in tests]
+        wrong, error_m = (max(result[key] for result in results) for key in ("confidently_wrong", "mean"))
+        yield (
+            f"`{test}`, odometry stamped 1 to 5 s off",
+            f"at worst {wrong:.1%} confidently wrong, {error_m:.3f} m",
+        )
+
+
+def flawed_survey(work: Path) -> Results:
+    def reset(row: Row) -> Row:
+        return row | {"x": str(float(row["x"]) + 20)} if float(row["t"]) > 90 else row
+
+    def stray(row: Row) -> Row:
+        return row | {"x": str(float(row["x"]) + 3)} if math.isclose(float(row["t"]), 60) else row
+
+    survey = with_changed_files(work, "aalto/survey", "flawed", odometry=reset, truth=stray)
+    result = evaluated(trained(work, str(survey.relative_to(work))), survey_at(work, "aalto/test"), 30)
+    yield "`aalto`, a reset of odometry and a label 3 m off in each pass", f"{result['mean']:.3f} m"
+
+
+def one_take_a_room(work: Path) -> Results:
+    survey = work / "field-home/first-visit"
+    if not survey.exists():
+        shutil.copytree(survey_at(work, "field-home/survey"), survey)
+        for take in sorted(survey.glob("takes/*"))[6:]:
+            take.unlink()
+    bundle = trained(work, "field-home/first-visit")
+    held_out = json.loads(wayfix("bundle", "inspect", bundle, "--json"))["held_out"]
+    result = evaluated(bundle, work / "field-home/test", 5)
+    yield (
+        "**Simulated**: one take a room, with the field and odometry",
+        f"`train` says {held_out['mean_m'] if held_out else 'unmeasured'}; {result['mean']:.3f} m, "
+        f"with a median radius of {result['radius95_median']:.2f} m that holds {result['radius95_holds']:.0%}",
+    )
+
+
+def left_out(work: Path) -> Results:
+    """From the test takes; the bundle stays as it was trained."""
+    no_beacons = where("address", lambda address: not address.lower().startswith(("bl", "be")))
+
+    def no_field(row: Row) -> Row:
+        return row | {"kind": "imu"} if row["kind"] == "magnetic" else row
+
+    for dataset in (DATASETS["mall/F1"], DATASETS["museum"]):
+        tests = {
+            "beacons": with_changed_files(work, dataset.test, "no-beacons", rssi=no_beacons),
+            "the field": work / variant(work, dataset.test, "no-field", no_field),
+        }
+        errors_m = {
+            lack: evaluated(trained(work, dataset.survey), test, 5)["mean"] for lack, test in tests.items()
+        }
+        yield (
+            f"`{dataset.name}` with a sensor left out",
+            ", ".join(f"{m:.2f} m without {lack}" for lack, m in errors_m.items()),
+        )
+
+
+CHECKS = {
+    check.__name__: check
+    for check in (
+        *(other_floor, lookalike, unsurveyed, tilted, late_odometry, flawed_survey, one_take_a_room),
+        *(other_sensors, left_out, places, dock, other_days),
+    )
+}
 
 
 @click.command(help=__doc__)
 @click.argument("work", type=click.Path(file_okay=False, path_type=Path))
 @click.argument("names", nargs=-1, type=click.Choice(list(CHECKS)))
 def main(work: Path, names: tuple[str, ...]) -> None:
-    click.echo("| Case | Result |\n|---|---|")
     for name in names or CHECKS:
         for case, result in CHECKS[name](work):
-            click.echo(f"| {case} | {result} |")
+            write_row(case, [result])
 
 
 if __name__ == "__main__":

@@ -104,7 +104,7 @@ def similarity_levels(trials: Trials, visits: int) -> tuple[float, float]:
 
 
 def least_contrast(trials: Trials, visits: int) -> float:
-    """Well above what chance gives, unless the site's places are so alike that right matches hardly do better."""
+    """Well above chance, unless the site's places are so alike that right matches hardly do better."""
     by_chance, when_right = (
         [contrast for contrast in contrasts if math.isfinite(contrast)]
         for contrasts in (trials.chance_contrasts, [matches.contrast for matches in trials.matches])
