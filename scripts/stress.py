@@ -228,11 +228,12 @@ def one_take_a_room(work: Path) -> Results:
             take.unlink()
     bundle = trained(work, "field-home/first-visit")
     held_out = json.loads(wayfix("bundle", "inspect", bundle, "--json"))["held_out"]
+    said = f"{held_out['mean_m']:.3f} m" if held_out else "unmeasured"
     result = evaluated(bundle, work / "field-home/test", 5)
     yield (
         "**Simulated**: one take a room, with the field and odometry",
-        f"`train` says {held_out['mean_m'] if held_out else 'unmeasured'}; {result['mean']:.3f} m, "
-        f"with a median radius of {result['radius95_median']:.2f} m that holds {result['radius95_holds']:.0%}",
+        f"`train` says {said}; {result['mean']:.3f} m, "
+        f"median radius {result['radius95_median']:.2f} m, holds {result['radius95_holds']:.0%}",
     )
 
 

@@ -18,13 +18,13 @@ SPAN_S = 1.0  # changes are compared over this time, and that often
 MIN_EXPLAINED, MIN_SHARE = 0.5, 0.5
 LEAST_S = 0.25  # a smaller one is left to the filter
 # The field's direction also turns as the body passes steel, so it must show more.
-MIN_EXPLAINED_BY_FIELD, LEAST_BY_FIELD_S = 3.0, 0.65
+MIN_EXPLAINED_BY_FIELD, LEAST_BY_FIELD_S, FIELD_WATCHED_S = 3.0, 0.65, 20.0
 
 
 class ClockOffset:
     def __init__(self) -> None:
         self.seconds = 0.0  # by which odometry's stamps are behind; add it to them
-        self._field: deque[tuple[float, float]] = deque(maxlen=1000)  # times, and the direction of the field
+        self._field: deque[tuple[float, float]] = deque(maxlen=2000)  # times, and the direction of the field
         self._due = self._newest_t = -math.inf
 
     @property
@@ -47,7 +47,7 @@ class ClockOffset:
         self._due, self._newest_t, least = now + SPAN_S, wheels.t[-1], MIN_EXPLAINED
         if steps.is_fresh(now):
             t, heading = np.array(steps.t), np.array([pose[2] for pose in steps.poses])
-        elif self._field and now - self._field[-1][0] < SPAN_S:
+        elif self._field and now - self._field[-1][0] < SPAN_S and self._has_lasted(wheels):
             t, direction = np.array(self._field).T
             heading, least = -np.unwrap(direction), MIN_EXPLAINED_BY_FIELD
         else:
@@ -55,10 +55,13 @@ class ClockOffset:
         further_s = _best_offset(
             np.array(wheels.t), np.array([pose[2] for pose in wheels.poses]), t, heading, least
         )
-        if abs(further_s) < (LEAST_S if steps.is_fresh(now) else LEAST_BY_FIELD_S):
+        if abs(further_s) < (LEAST_S if steps.is_fresh(now) or self.seconds else LEAST_BY_FIELD_S):
             return False
         self.seconds += further_s
         return True
+
+    def _has_lasted(self, wheels: Path) -> bool:
+        return min(wheels.t[-1] - wheels.t[0], self._field[-1][0] - self._field[0][0]) >= FIELD_WATCHED_S
 
 
 def _best_offset(

@@ -198,7 +198,11 @@ class ParticleFilter:
         # Each further hypothesis, such as the same place on another floor, needs particles of its own.
         count = self._needed(math.pi * estimate.radius95**2, 1 / max(estimate.floor_probability, 0.1) ** 2)
         rivals = int(count * min(max(1 - estimate.hypotheses[0].probability, RIVAL_SHARE), 1 - RIVAL_SHARE))
-        self.belief.resample(estimate.in_strongest, count - rivals, rivals, self.rng)
+        # A newcomer beside the track is a rival too. Among the track's own particles it would be lost.
+        weight = self.belief.weight
+        self.belief.resample(
+            estimate.in_strongest & (weight > OUTLIER * weight.mean()), count - rivals, rivals, self.rng
+        )
 
     def _needed(self, area_in_doubt: float, floors: float = 1.0) -> int:
         """A second sensor narrows the search that one would need alone."""

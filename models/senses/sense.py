@@ -137,7 +137,7 @@ class Sense(ABC):
     first_memory: np.ndarray = np.empty(0)  # what a particle estimates along its path, such as an offset
     # The particles that it needs to keep a track, and for each m² in doubt.
     tracking_particles = 1000
-    search_density = 100.0
+    search_density = 25.0
 
     @abstractmethod
     def __init__(self, model: SenseModel, site: Site) -> None: ...

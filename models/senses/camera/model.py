@@ -29,4 +29,5 @@ class CameraSettings(msgspec.Struct, frozen=True, kw_only=True):
         novelty = max(1 + (self.familiar - similarity) / (self.familiar - self.strange), 0.0)
         if not self.least_contrast:
             return novelty
-        return max(novelty, UNFAMILIAR * math.exp(0.4 * (1 - contrast / self.least_contrast)))
+        lack = min(1 - contrast / self.least_contrast, 0.4)  # a surveyed place has dull stretches too
+        return max(novelty, UNFAMILIAR * math.exp(0.4 * lack))

@@ -27,6 +27,7 @@ class CameraSense(Sense):
     reads = (Images,)
     persistence = Persistence(distance_m=0.25, time_s=1.0)
     telling_m = 0.2
+    search_density = 100.0
 
     def __init__(self, model: SenseModel, site: Site) -> None:
         self._settings, self._site = msgspec.convert(model.settings, CameraSettings), site

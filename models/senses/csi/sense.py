@@ -56,6 +56,7 @@ class CellSense(Sense):
     sensors = ("csi",)
     reads = (Csi,)
     telling_m = 0.05  # a wavelength
+    search_density = 100.0
     tracking_particles = 300  # a recognised route leaves little in doubt
 
     def __init__(self, model: SenseModel, site: Site) -> None:

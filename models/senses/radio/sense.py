@@ -47,7 +47,7 @@ class RadioSense(Sense):
         self._prior, self._size = prior / prior.sum(), len(self._map.spread_db)
         self.persistence = Persistence(settings.persistence_m, settings.window_s)
         self.telling_m, self.period_s = max(3 * settings.persistence_m, LEAST_TELLING_M), settings.period_s
-        self.search_density = min(SEARCH_PARTICLES / settings.persistence_m**2, Sense.search_density)
+        self.search_density = SEARCH_PARTICLES / max(settings.persistence_m, 1.0) ** 2
         self._levels = [Levels(np.empty(0), np.empty(0, int), np.empty(0))]
         self._mount, self._spoke_t = AT_ORIGIN, -math.inf
 

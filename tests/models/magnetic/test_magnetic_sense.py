@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from agent.estimator.engine import Engine
 from agent.estimator.pool import Pool
 from agent.estimator.replay import in_chunks, replay
+from agent.mapping.evaluation.scoring import score
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Inertial, Magnetic, Odometry, Truth
 from models.recording import Recording
@@ -145,17 +146,17 @@ def test_standing_from_the_start_breeds_no_confidence(bundle, kinds):
     assert fixes[-1].radius95 > max(0.7 * fixes[0].radius95, 1)
 
 
-def test_a_track_must_prove_itself_and_for_longer_if_it_needs_an_offset(bundle, drive):
-    travel_m = np.append(0, np.hypot(*np.diff(drive.truth.pose[:, :2], axis=0).T).cumsum())
-
-    def travel_until_sure_m(offset_ut):
+def test_a_hint_is_believed_only_as_far_as_the_field_bears_it_out(bundle, drive):
+    def scores_after(hinted):
         engine = Engine(bundle)
-        engine.hint(*drive.truth.pose[0], 0.1)
-        take = changed(drive, Magnetic, lambda r: replace(r, field_ut=r.field_ut + offset_ut))
-        sure = next(fix for fix in replay(engine, in_chunks(take.readings)) if (fix.radius95 or 9) < 1)
-        return np.interp(sure.t, drive.truth.t, travel_m)
+        engine.hint(*hinted, 0.1)
+        return score(drive, replay(engine, in_chunks(drive.between(0, 20).readings)), bundle.card, 0)
 
-    assert 0.4 < travel_until_sure_m((0, 0, 0)) < 1.2 < travel_until_sure_m((0, 0, 8)) < 6
+    early, start = drive.truth.t < 19, drive.truth.pose[0]
+    right = scores_after(start)
+    assert right.error[early].max() < 0.2 and (right.state[early] == "tracking").mean() > 0.8
+    for shift in ((-1.5, 0, 0), (0, -1.5, 0), (-1, -2, 2)):
+        assert scores_after(start + shift).is_confidently_wrong[early].mean() < 0.02
 
 
 def test_a_reading_that_repeats_exactly_on_the_move_is_no_evidence(bundle, drive):
