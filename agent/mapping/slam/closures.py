@@ -1,0 +1,79 @@
+"""Which overlaps to believe. One closes a loop only if the graph's own uncertainty allows all of it.
+
+That is what keeps twin corridors apart: somewhere along them, odometry is sure that they are two.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from agent.mapping.slam.graph import PoseGraph
+from agent.mapping.slam.least_squares import DRAWS, Factors
+from agent.mapping.slam.overlaps import Overlap, closure_factors
+
+LEAST_EVIDENCE = 0.7  # where the graph already knows the place; more room for chance asks for more
+TESTED = 4  # matches of an overlap, its ends among them
+OVERCONFIDENCE = 1.5  # of the graph's standard deviations
+MET = 3.0  # standard deviations within which a closure holds
+EVERY = 3  # of an overlap's matches, whose errors persist
+
+
+class Closures:
+    def __init__(self, graph: PoseGraph, overlaps: list[Overlap]) -> None:
+        self._graph = graph
+        self.waiting = [overlap for overlap in overlaps if overlap.evidence >= LEAST_EVIDENCE]
+        self.closed: list[Overlap] = []
+
+    def close(self, overlaps: list[Overlap]) -> None:
+        self.closed += overlaps
+        self.waiting = [overlap for overlap in self.waiting if overlap not in overlaps]
+
+    def factors(self, overlaps: list[Overlap] | None = None) -> Factors:
+        overlaps = self.closed if overlaps is None else overlaps
+        return self._factors(overlaps, [2 + len(overlap.nodes) // EVERY for overlap in overlaps])
+
+    def close_plausible(self) -> bool:
+        """Each leg is bent by one new overlap at most, since that may refute the next. Returns whether any is."""
+        chosen, bent = [], set[int]()
+        for overlap, is_met in self.plausible():
+            legs = set(self._graph.leg[overlap.nodes[0]].tolist())
+            if is_met or not legs & bent:
+                chosen.append(overlap)
+                bent |= set() if is_met else legs
+        self.close(chosen)
+        return bool(bent)
+
+    def drop_outvoted(self) -> None:
+        worst = np.abs(self._tested(self.closed).misfit_at(self._graph.values)).max(axis=1, initial=0)
+        usual = np.median(worst.reshape(-1, TESTED), axis=1)
+        self.closed = [overlap for overlap, misfit in zip(self.closed, usual, strict=True) if misfit < MET]
+
+    def within_frames(self) -> list[Overlap]:
+        frame = self._graph.node_frame
+        return [overlap for overlap in self.waiting if frame[overlap.nodes[0, 0]] == frame[overlap.nodes[0, 1]]]
+
+    def plausible(self) -> list[tuple[Overlap, bool]]:
+        """The waiting overlaps that pass a joint χ² test, and whether each holds already."""
+        if not (overlaps := self.within_frames()):
+            return []
+        jacobian, misfits = self._tested(overlaps).linearised(self._graph.values)
+        size = 2 * TESTED
+        misfits = misfits.reshape(-1, size)
+        draws = OVERCONFIDENCE * (jacobian @ self._graph.solution.draws).reshape(-1, size, DRAWS)
+        covariance = draws @ draws.swapaxes(1, 2) / DRAWS + np.eye(size)
+        squares = np.sum(misfits * np.linalg.solve(covariance, misfits[..., None])[..., 0], axis=1)
+        room = np.minimum(*(np.linalg.slogdet(covariance[:, end, end])[1] for end in (slice(2), slice(-2, None))))
+        evidence = np.array([overlap.evidence for overlap in overlaps])
+        passes = (squares < size + 3 * np.sqrt(2 * size)) & (evidence > LEAST_EVIDENCE + room / 2)
+        return [(overlaps[n], np.abs(misfits[n]).max() < MET) for n in np.flatnonzero(passes)]
+
+    def _tested(self, overlaps: list[Overlap]) -> Factors:
+        return replace(self._factors(overlaps, [TESTED] * len(overlaps)), outlier_at=np.inf)
+
+    def _factors(self, overlaps: list[Overlap], counts: list[int]) -> Factors:
+        nodes, ahead = [np.empty((0, 2), int)], [np.empty((0, 2), complex)]
+        for overlap, count in zip(overlaps, counts, strict=True):
+            rows = np.linspace(0, len(overlap.nodes) - 1, count).round().astype(int)
+            nodes.append(overlap.nodes[rows])
+            ahead.append(overlap.ahead[rows])
+        return closure_factors(self._graph, np.concatenate(nodes), np.concatenate(ahead))
