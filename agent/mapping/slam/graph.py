@@ -183,7 +183,7 @@ class PoseGraph:
 
         def misfit(v: np.ndarray) -> np.ndarray:
             moved = (as_complex(v[:, 3:5]) - as_complex(v)) * np.exp(-1j * v[:, 2])
-            return as_rows((moved - step * (1 + v[:, 5]) * np.exp(1j * v[:, 6])) / sigma)
+            return as_rows((moved * np.exp(v[:, 5] - 1j * v[:, 6]) - step) / sigma)
 
         columns = self.pose_columns(nodes), self.pose_columns(nodes + 1, 2), self.bias_columns(nodes, SCALE, CRAB)
         return Factors(np.hstack(columns), misfit)
@@ -208,10 +208,13 @@ class PoseGraph:
         outlier_at: float = np.inf,
     ) -> Factors:
         """The first bias adds in proportion to `exposure`, and the second to the turn."""
-        ones = np.ones(len(nodes))
-        slopes = np.column_stack([-ones, ones, exposure, turn]) / sigma[:, None]
+
+        def misfit(v: np.ndarray) -> np.ndarray:
+            # A scale multiplies the true motion: on the reading, it would shrink to hide the noise.
+            return (((v[:, 1] - v[:, 0]) * (1 + v[:, 3]) + v[:, 2] * exposure - turn) / sigma)[:, None]
+
         columns = np.column_stack([3 * nodes + 2, 3 * nodes + 5, self.bias_columns(nodes, *biases)])
-        return Factors.linear(columns, slopes[:, None], -(turn / sigma)[:, None], outlier_at)
+        return Factors(columns, misfit, outlier_at)
 
     def _compass(self) -> dict[str, Factors]:
         """On average the level field points north. Turns then show the magnetometer's offset too."""
