@@ -11,8 +11,9 @@ COMPASS_RAD, MOST_OFF_NORTH_RAD = 0.2, 1.0  # a whole leg's usual error, and wha
 KNOWN_TURN_RAD = 0.25  # a frame is grounded once its turn is known this well
 DRIFT_SHARE = 0.05  # of a distance, before any loop is closed
 # The evidence by which an overlap must beat its rivals. A short leg can show only so much for each metre.
-SURE, SURE_PER_M, LEAST_SURE = 6.0, 0.15, 1.2
-LEAST_RIVAL = 0.3
+SURE, SURE_PER_M = 6.0, 0.15
+SURE_AFTER_A_RIDE = 0.4  # a share of the latter: a take that changes floors is made to link surveyed ones
+LEAST_RIVAL = 0.1
 
 
 def ground(graph: PoseGraph) -> bool:
@@ -24,10 +25,10 @@ def ground(graph: PoseGraph) -> bool:
         own = graph.is_believed & (graph.node_frame[graph.anchor_nodes] == frame)
         nodes, stated = graph.anchor_nodes[own], graph.anchor_poses[own]
         ours, theirs = graph.points[nodes], as_complex(stated)
+        anchor_m, travel_m = (graph.of_gait(name, nodes).max() for name in ("anchor_m", "travel_m"))
+        variance = 2 * anchor_m**2 + travel_m**2 * np.ptp(graph.travel_m[nodes])
         # Each says how to turn, and its length is its weight.
-        votes = np.sum((theirs - theirs.mean()) * (ours - ours.mean()).conj()) / (
-            2 * graph.of_gait("anchor_m", nodes).max() ** 2 + (DRIFT_SHARE * np.ptp(graph.travel_m[nodes])) ** 2
-        )
+        votes = np.sum((theirs - theirs.mean()) * (ours - ours.mean()).conj()) / variance
         votes += np.nansum(np.exp(1j * (stated[:, 2] - graph.poses[nodes, 2]))) / (COMPASS_RAD / 2) ** 2
         if floor in graph.grounded and (by_compass := turn_by_compass(graph, frame, graph.grounded[floor])):
             votes += by_compass / COMPASS_RAD**2
@@ -67,13 +68,12 @@ def join(graph: PoseGraph, overlaps: list[Overlap]) -> list[Overlap]:
         if overlap.evidence >= LEAST_RIVAL:
             by_leg[graph.leg[overlap.nodes[0, 0]]].append(overlap)
     for overlap in overlaps:
-        if overlap.evidence < LEAST_SURE:
+        if overlap.evidence < 2 * LEAST_RIVAL:
             break
         frame, into = graph.frame[graph.leg[overlap.nodes[0]]].tolist()
         if frame == into or graph.is_grounded(frame) or _are_on_two_floors(graph, frame, into):
             continue
-        length_m = sum(graph.legs[leg].travel_m[-1] for leg in np.flatnonzero(graph.frame == frame))
-        needed = np.clip(SURE_PER_M * length_m, LEAST_SURE, SURE)
+        needed = _needed(graph, frame, into)
         if overlap.evidence < needed / 2:
             continue
         turn, shift = _alignment(graph, overlap)
@@ -85,6 +85,18 @@ def join(graph: PoseGraph, overlaps: list[Overlap]) -> list[Overlap]:
             graph.move(frame, turn, shift, into)
             used.append(overlap)
     return used
+
+
+def _needed(graph: PoseGraph, frame: int, into: int) -> float:
+    numbers = np.flatnonzero(graph.frame == frame)
+    length_m = sum(graph.travel_m[graph.starts[numbers + 1] - 1])
+    leg = graph.legs[numbers[0]]
+    rides = [n for n in (numbers[0] - 1, numbers[0] + 1) if 0 <= n < len(graph.legs) and graph.legs[n].take == leg.take]
+    if not rides or leg.floor is not None:
+        return min(SURE_PER_M * (length_m + leg.gait.stretch_m), SURE)
+    if graph.floor_of(into) in (None, *(graph.floor_of(graph.frame[n]) for n in rides)):
+        return np.inf  # it left that floor
+    return min(SURE_AFTER_A_RIDE * SURE_PER_M * length_m, SURE)
 
 
 def _are_on_two_floors(graph: PoseGraph, frame: int, other: int) -> bool:
