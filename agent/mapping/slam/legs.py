@@ -1,18 +1,16 @@
 """A take as the pose graph sees it: a leg for each stay on a floor, with a node every few steps."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import label, uniform_filter1d
 
-from agent.mapping.slam.gaits import FOOT, WHEELS, Gait
+from agent.mapping.slam.gaits import Gait
+from agent.mapping.slam.reckoning import dead_reckoning, travel_m
 from agent.mapping.slam.signatures import Scenery, scenery_of
-from firmware_bridge.readings import Anchors, Inertial, Odometry, Pressure, Truth
-from models.motion import MotionModel
-from models.motion.inertial import InertialTracker
-from models.motion.path import Path
+from firmware_bridge.readings import Anchors, Odometry, Pressure, Truth
 from models.recording import MAX_LABEL_GAP_S, Recording
 from models.senses.pressure import height_m
 from models.site.poses import interpolate
@@ -20,9 +18,7 @@ from models.training.motion import pose_along
 
 NODE_TURN_RAD, NODE_WAIT_S = 0.4, 4.0  # a turn or a wait earns a node too
 TICK_S = 0.1
-MIN_WALK_M = 2.0  # fewer steps than this are jolts
 CLIMB_SMOOTHING_S, CLIMBING_M_PER_S, MIN_CLIMB_M = 4.0, 0.06, 2.2
-MAX_LAG_S, MIN_TURNING_RAD = 0.5, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,20 +40,21 @@ class Leg:
     @property
     def travel_m(self) -> np.ndarray:
         """At each row of the path."""
-        return _travel_m(self.path.pose)
+        return travel_m(self.path.pose)
 
 
 def legs_of(take: Recording, number: int, has_floors: bool) -> list[Leg]:
-    """None if nothing tells how the body moved."""
+    """There are none if nothing tells how the body moved."""
     if not take.readings:
         return []
-    gait, path, turns = _dead_reckoning(take)
+    gait, path, turns = dead_reckoning(take)
     labels = _labels_of(take)
+    has_heading = path is not None
     if path is None and take.is_labelled:
-        path = _along_labels(labels)
+        path, turns = _along_labels(labels), None
     if path is None:
         return []
-    scenery, legs = scenery_of(take, has_heading=bool(turns or take.of(Odometry))), []
+    scenery, legs = scenery_of(take, has_heading), []
     stays = _stays(take, labels, path)
     for start, end in stays:
         own = path[(path.t >= start) & (path.t <= end)]
@@ -75,33 +72,9 @@ def legs_of(take: Recording, number: int, has_floors: bool) -> list[Leg]:
         else:
             anchors = anchors[(anchors.t > t[0] - MAX_LABEL_GAP_S) & (anchors.t < t[-1] + MAX_LABEL_GAP_S)]
             t = np.union1d(t, anchors.t)
-        turned = pose_along(turns, t.clip(turns.t[0], turns.t[-1]))[:, 2] if turns else t * np.nan
-        if turns and gait is WHEELS:
-            turned[(t < turns.t[0]) | (t > turns.t[-1])] = np.nan
+        turned = pose_along(turns, t)[:, 2] if turns else np.full(len(t), np.nan)
         legs.append(Leg(number, take.visit, floor, gait, own, t, turned, anchors, take.is_labelled, scenery))
     return legs
-
-
-def _dead_reckoning(take: Recording) -> tuple[Gait, Odometry | None, Odometry | None]:
-    """The gait, the path by wheels or steps, and the gyroscope's own path."""
-    inertial = take.of(Inertial)
-    steps = InertialTracker(MotionModel().stride_gain).hear(inertial[0]) if inertial else None
-    if not take.of(Odometry):
-        return FOOT, steps if steps and _travel_m(steps.pose)[-1] >= MIN_WALK_M else None, steps
-    bridged = Path(history_s=math.inf)
-    bridged.hear(take.of(Odometry)[0])
-    wheels = Odometry(t=np.array(bridged.t), pose=np.array(bridged.poses))
-    return WHEELS, replace(wheels, t=wheels.t - _lag_s(wheels, steps)) if steps else wheels, steps
-
-
-def _lag_s(wheels: Odometry, turns: Odometry) -> float:
-    """How late odometry reports the turns that the gyroscope feels."""
-    t = np.arange(wheels.t[0], wheels.t[-1], 5 * TICK_S)
-    felt = np.diff(np.interp(t, turns.t, turns.pose[:, 2]))
-    if np.abs(felt).sum() < MIN_TURNING_RAD:
-        return 0.0
-    lags_s = np.linspace(-MAX_LAG_S, MAX_LAG_S, 101)
-    return min(lags_s, key=lambda lag: np.var(np.diff(np.interp(t + lag, wheels.t, wheels.pose[:, 2])) - felt))
 
 
 def _labels_of(take: Recording) -> Truth:
@@ -146,13 +119,9 @@ def _climbs(take: Recording) -> list[tuple[float, float]]:
     return [(t[first], t[last]) for first, last in spans if abs(height[last] - height[first]) > MIN_CLIMB_M]
 
 
-def _travel_m(poses: np.ndarray) -> np.ndarray:
-    return np.append(0, np.cumsum(np.linalg.norm(np.diff(poses[:, :2], axis=0), axis=1)))
-
-
 def _node_times(path: Odometry, gait: Gait) -> np.ndarray:
     t = np.linspace(path.t[0], path.t[-1], 2 + int(np.ptp(path.t) / TICK_S))
-    travel, heading = np.interp(t, path.t, _travel_m(path.pose)), np.interp(t, path.t, path.pose[:, 2])
+    travel, heading = np.interp(t, path.t, travel_m(path.pose)), np.interp(t, path.t, path.pose[:, 2])
     turn = np.abs(np.diff(uniform_filter1d(heading, round(1 / TICK_S), mode="nearest")))  # less a gait's sway
     pace = np.maximum(np.maximum(np.diff(travel) / gait.spacing_m, turn / NODE_TURN_RAD), TICK_S / NODE_WAIT_S)
     progress = np.append(0, np.cumsum(pace))

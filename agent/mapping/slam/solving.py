@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 MOST_ROUNDS = 40
 DOUBTS_M = (0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.03)  # of each round of refinement
 WRONG_AT, LEAST_WRONG_M = 4.0, 1.0  # standard deviations from where all else puts an anchor, and metres
+USUAL_SURPRISE, TRUST_IN_MODEL = 1.18, 10  # the median of a Rayleigh distribution, and its weight in anchors
 SUSPECTS = 4  # anchors that are left out in turn, to see which one is to blame
 MOST_WRONG_M = 15.0  # an overlap further off than this is a look-alike, and casts no doubt on an anchor
 CORRIDOR_M = 2.0  # matches that stray no further than this from one line may be of twin corridors
@@ -48,8 +49,6 @@ class Solver:
             self.field = field_factors(graph, doubt_m)
             self._optimise(with_walls=True)
             self.closures.drop_outvoted()
-            while self._outvote_an_anchor():
-                pass
         self._believe_anchors_that_fit()
         for floor, frame in home_frames(graph).items():
             if floor not in graph.grounded:
@@ -57,12 +56,16 @@ class Solver:
         self.field = field_factors(graph, DOUBTS_M[-1])
         self._match_radio()
         self._optimise(with_walls=True)
+        # Walls only bound a path, so their slopes would claim too much certainty.
+        values = graph.values
+        self._optimise(steps=1)
+        graph.values = values
 
-    def _optimise(self, with_walls: bool = False) -> None:
+    def _optimise(self, with_walls: bool = False, steps: int = 4) -> None:
         factors = {"overlaps": self.closures.factors(), **self.radio}
         if self.field:
             factors["field"] = self.field
-        self.graph.optimise(factors | (self._clearance.factors(self.graph) if with_walls else {}))
+        self.graph.optimise(factors | (self._clearance.factors(self.graph) if with_walls else {}), steps)
 
     def _grow(self) -> bool:
         """One step of the surest kind that is left. Returns whether there was one."""
@@ -101,8 +104,9 @@ class Solver:
         misfit, redundancy = graph.solution.misfits["anchors"][:, :2], graph.solution.redundancy["anchors"][:, :2]
         surprise = np.sqrt(np.sum(misfit**2 / (redundancy + 1e-6), axis=1))
         off_m = np.hypot(*(misfit / (redundancy + 1e-6)).T) * graph.of_gait("anchor_m", graph.anchor_nodes[used])
+        usual = np.median(np.append(surprise, np.full(TRUST_IN_MODEL, USUAL_SURPRISE))) / USUAL_SURPRISE
         surprise[(off_m < LEAST_WRONG_M) | self._is_label(used)] = 0
-        if surprise.max() < WRONG_AT:
+        if surprise.max() < WRONG_AT * max(usual, 1):
             return False
         worst = np.argsort(-surprise)[:SUSPECTS]
         suspects = used[worst[surprise[worst] > 0.7 * surprise.max()]]
