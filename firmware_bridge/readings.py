@@ -148,14 +148,19 @@ class Truth(Reading):
 
     pose: np.ndarray  # (n, 3) x, y, heading; the heading is NaN where unknown
     floor: np.ndarray | None = None  # (n,) str, if the rows name their floors; "" where one does not
+    sigma_m: np.ndarray | None = None  # (n,) the standard deviation of x and of y, if the path was estimated
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         floor = None if self.floor is None else self.floor[rows]
-        return replace(self, t=self.t[rows], pose=self.pose[rows], floor=floor)
+        sigma_m = None if self.sigma_m is None else self.sigma_m[rows]
+        return replace(self, t=self.t[rows], pose=self.pose[rows], floor=floor, sigma_m=sigma_m)
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
         joined = super(Truth, cls).join(batches)
+        if any(batch.sigma_m is not None for batch in batches):
+            sigmas = [np.zeros(len(batch)) if batch.sigma_m is None else batch.sigma_m for batch in batches]
+            joined = replace(joined, sigma_m=np.concatenate(sigmas))
         if all(batch.floor is None for batch in batches):
             return joined
         floors = [np.full(len(batch), "") if batch.floor is None else batch.floor for batch in batches]

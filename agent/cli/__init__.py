@@ -23,6 +23,7 @@ COMMANDS = {
     "import": "import_",
     "export": "export",
     "plan": "plan",
+    "map": "map_",
     "train": "train",
     "adapt": "adapt",
     "evaluate": "evaluate",

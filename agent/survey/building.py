@@ -44,7 +44,7 @@ def load_building(survey: Survey, spelt_as: Iterable[str] = ()) -> Building:
             f"Run `wayfix survey {survey.folder} relabel {number} --floor NAME`, "
             "or `set-floor NAME` for all that have none."
         )
-    return Building(recordings, floors, _plans_for(floors, survey) if labelled else {})
+    return Building(recordings, floors, plans_for(floors, survey) if labelled else {})
 
 
 def respelt(recording: Recording, names: FloorNames) -> Recording:
@@ -64,7 +64,7 @@ def _floors_of(recording: Recording) -> list[str]:
     return [recording.floor] if recording.floor else []
 
 
-def _plans_for(floors: list[str], survey: Survey) -> dict[str, Plan]:
+def plans_for(floors: list[str], survey: Survey) -> dict[str, Plan]:
     stored = load_plans(survey.folder)
     # One plan and one floor belong together, if only one of them has a name.
     if len(stored) == 1 and len(floors) <= 1 and ("" in stored or not floors):

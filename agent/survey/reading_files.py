@@ -19,7 +19,7 @@ from firmware_bridge.errors import UserError
 from firmware_bridge.kinds import device_of
 from firmware_bridge.logs.formulas import guarded_floor
 from firmware_bridge.logs.table_cells import UNITS
-from firmware_bridge.logs.tables import ACCELERATION, FIELD, FLOOR, POSE, ROTATION
+from firmware_bridge.logs.tables import ACCELERATION, FIELD, FLOOR, POSE, ROTATION, SIGMA
 from firmware_bridge.logs.time_series import Columns
 from firmware_bridge.readings import (
     Anchors,
@@ -90,6 +90,8 @@ def _columns(reading: Reading) -> Columns:
                 del columns["heading"]
             if isinstance(reading, Truth) and reading.floor is not None:
                 columns[FLOOR] = np.array([*map(guarded_floor, reading.floor.tolist())])
+            if isinstance(reading, Truth) and reading.sigma_m is not None:
+                columns[SIGMA] = reading.sigma_m
             return columns
     raise TypeError(f"No table holds {type(reading).__name__}.")
 

@@ -28,7 +28,7 @@ _PRESSURE = _units({"hpa mbar mb millibar": 1, "pa pascal": 100, "kpa": 0.1, "ba
 # The columns that hold numbers. Any other holds text.
 UNITS = {
     **dict.fromkeys(("t", "start"), _TIME),
-    **dict.fromkeys(("x", "y"), _LENGTH),
+    **dict.fromkeys(("x", "y", "sigma"), _LENGTH),
     **dict.fromkeys(("heading", "yaw"), _ANGLE),
     **dict.fromkeys(("mx", "my", "mz"), _FIELD),
     **dict.fromkeys(("ax", "ay", "az"), _ACCELERATION),

@@ -30,7 +30,7 @@ from firmware_bridge.readings import Anchors, Inertial, Magnetic, Odometry, Pres
 
 FIELD, ACCELERATION, ROTATION = ("mx", "my", "mz"), ("ax", "ay", "az"), ("gx", "gy", "gz")
 POSE = ("x", "y", "heading")
-FLOOR = "floor"
+FLOOR, SIGMA = "floor", "sigma"
 
 WEAKEST_DBM = -120.0
 # Beyond what any sensor gives. One such value would overflow, or outweigh a whole survey.
@@ -38,6 +38,7 @@ RANGES = {
     "t": (-MAX_NUMBER, MAX_NUMBER),
     **dict.fromkeys(FIELD + ACCELERATION + ROTATION, (-1e4, 1e4)),
     **dict.fromkeys(POSE, (-1e8, 1e8)),
+    SIGMA: (0, 1e8),
     "hpa": PRESSURE_RANGE_HPA,
     "address": (0, 2**53),
     "dbm": (WEAKEST_DBM, -0.01),  # the kernel gives 0 for a frame whose strength was not measured
@@ -153,7 +154,8 @@ def _pressure(settings: Settings, rows: Columns) -> list[Reading]:
 
 
 def _labels(kind: type[Truth], settings: Settings, rows: Columns) -> list[Reading]:
-    return [kind(t=rows["t"], name=settings.name, pose=_stack(rows, POSE), floor=rows.get(FLOOR))]
+    pose, sigma_m = _stack(rows, POSE), np.nan_to_num(rows[SIGMA]) if SIGMA in rows else None
+    return [kind(t=rows["t"], name=settings.name, pose=pose, floor=rows.get(FLOOR), sigma_m=sigma_m)]
 
 
 def _table_device(
@@ -193,7 +195,7 @@ ODOMETRY = _table_device("a table of odometry or true poses", Series(("t", *POSE
 PRESSURE = _table_device("a table of air pressure", Series(("t", "hpa"), check_pressure), _pressure)
 TRUTH = _table_device(
     "a table of true positions",
-    Series(("t", "x", "y"), check_truth, ("heading", FLOOR)),
+    Series(("t", "x", "y"), check_truth, ("heading", FLOOR, SIGMA)),
     partial(_labels, Truth),
 )
 ANCHORS = _table_device(

@@ -59,7 +59,7 @@ def write_report(path: Path, findings: Findings) -> None:
         log.warning("Check the labels of %s%s.", ", ".join(suspects[:MAX_SUSPECTS_LOGGED]), more)
 
 
-def render(findings: Findings) -> str:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("agent.mapping.report"),
         autoescape=True,
@@ -68,8 +68,12 @@ def render(findings: Findings) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"metres": _metres, "share": _share, "point": _point, "counted": counted}
+    return environment.get_template(name)
+
+
+def render(findings: Findings) -> str:
     limits_m = colour_limits(findings.scores.error) if findings.evaluation else []
-    return environment.get_template("report.html").render(
+    return template("report.html").render(
         findings=findings,
         evaluation=findings.evaluation,
         card=findings.bundle.card,

@@ -7,13 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from agent.mapping.slam.graph import PoseGraph
+from agent.mapping.slam.graph import OVERCONFIDENCE, PoseGraph
 from agent.mapping.slam.least_squares import DRAWS, Factors
 from agent.mapping.slam.overlaps import Overlap, closure_factors
 
 LEAST_EVIDENCE = 0.7  # where the graph already knows the place; more room for chance asks for more
 TESTED = 4  # matches of an overlap, its ends among them
-OVERCONFIDENCE = 1.5  # of the graph's standard deviations
 MET = 3.0  # standard deviations within which a closure holds
 EVERY = 3  # of an overlap's matches, whose errors persist
 
@@ -50,7 +49,9 @@ class Closures:
 
     def within_frames(self) -> list[Overlap]:
         frame = self._graph.node_frame
-        return [overlap for overlap in self.waiting if frame[overlap.nodes[0, 0]] == frame[overlap.nodes[0, 1]]]
+        return [
+            overlap for overlap in self.waiting if frame[overlap.nodes[0, 0]] == frame[overlap.nodes[0, 1]]
+        ]
 
     def plausible(self) -> list[tuple[Overlap, bool]]:
         """The waiting overlaps that pass a joint χ² test, and whether each holds already."""
@@ -62,7 +63,9 @@ class Closures:
         draws = OVERCONFIDENCE * (jacobian @ self._graph.solution.draws).reshape(-1, size, DRAWS)
         covariance = draws @ draws.swapaxes(1, 2) / DRAWS + np.eye(size)
         squares = np.sum(misfits * np.linalg.solve(covariance, misfits[..., None])[..., 0], axis=1)
-        room = np.minimum(*(np.linalg.slogdet(covariance[:, end, end])[1] for end in (slice(2), slice(-2, None))))
+        room = np.minimum(
+            *(np.linalg.slogdet(covariance[:, end, end])[1] for end in (slice(2), slice(-2, None)))
+        )
         evidence = np.array([overlap.evidence for overlap in overlaps])
         passes = (squares < size + 3 * np.sqrt(2 * size)) & (evidence > LEAST_EVIDENCE + room / 2)
         return [(overlaps[n], np.abs(misfits[n]).max() < MET) for n in np.flatnonzero(passes)]

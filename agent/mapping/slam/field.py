@@ -29,7 +29,9 @@ def field_factors(graph: PoseGraph, doubt_m: float) -> Factors | None:
     if len(nodes) < SOUGHT:
         return None
     facing, frames = np.exp(1j * graph.poses[nodes, 2]), graph.node_frame[nodes]
-    mounts = np.array([complex(f.mount.x, f.mount.y) if (f := leg.scenery.field) else 0 for leg in graph.legs])
+    mounts = np.array(
+        [complex(f.mount.x, f.mount.y) if (f := leg.scenery.field) else 0 for leg in graph.legs]
+    )
     lever = mounts[graph.leg[nodes]] * facing
     places = as_rows(graph.points[nodes] + lever + FRAME_GAP_M * frames)
     own, near = _neighbours(graph, nodes, places)

@@ -43,7 +43,9 @@ def ground_at_origin(graph: PoseGraph, floor: str, frame: int) -> None:
     """For a floor that anchors do not fix. The frame's first pose faces along x, at its anchor or at zero."""
     first = graph.starts[np.argmax(graph.frame == frame)]
     own = np.flatnonzero(graph.node_frame[graph.anchor_nodes] == frame)
-    node, at = (graph.anchor_nodes[own[0]], as_complex(graph.anchor_poses[own[0]])) if len(own) else (first, 0)
+    node, at = (
+        (graph.anchor_nodes[own[0]], as_complex(graph.anchor_poses[own[0]])) if len(own) else (first, 0)
+    )
     turn = np.exp(-1j * graph.poses[first, 2])
     graph.move(frame, turn, at - turn * graph.points[node], frame)
     graph.adrift[floor] = frame
@@ -53,7 +55,9 @@ def home_frames(graph: PoseGraph) -> dict[str, int]:
     """For each floor, the frame that anchors fix, or else its largest."""
     frames, sizes = np.unique(graph.node_frame, return_counts=True)
     by_size = frames[np.argsort(sizes, kind="stable")].tolist()
-    return {floor: frame for frame in by_size if (floor := graph.floor_of(frame)) is not None} | graph.grounded
+    return {
+        floor: frame for frame in by_size if (floor := graph.floor_of(frame)) is not None
+    } | graph.grounded
 
 
 def turn_by_compass(graph: PoseGraph, frame: int, into: int) -> complex | None:
@@ -81,7 +85,9 @@ def join(graph: PoseGraph, overlaps: list[Overlap]) -> list[Overlap]:
         if north and abs(np.angle(turn / north)) > MOST_OFF_NORTH_RAD:
             continue
         others = by_leg[graph.leg[overlap.nodes[0, 0]]]
-        if _lead(graph, overlap, others, turn, shift) > needed and _anchors_allow(graph, frame, into, turn, shift):
+        if _lead(graph, overlap, others, turn, shift) > needed and _anchors_allow(
+            graph, frame, into, turn, shift
+        ):
             graph.move(frame, turn, shift, into)
             used.append(overlap)
     return used
@@ -91,7 +97,11 @@ def _needed(graph: PoseGraph, frame: int, into: int) -> float:
     numbers = np.flatnonzero(graph.frame == frame)
     length_m = sum(graph.travel_m[graph.starts[numbers + 1] - 1])
     leg = graph.legs[numbers[0]]
-    rides = [n for n in (numbers[0] - 1, numbers[0] + 1) if 0 <= n < len(graph.legs) and graph.legs[n].take == leg.take]
+    rides = [
+        n
+        for n in (numbers[0] - 1, numbers[0] + 1)
+        if 0 <= n < len(graph.legs) and graph.legs[n].take == leg.take
+    ]
     if not rides or leg.floor is not None:
         return min(SURE_PER_M * (length_m + leg.gait.stretch_m), SURE)
     if graph.floor_of(into) in (None, *(graph.floor_of(graph.frame[n]) for n in rides)):
@@ -122,7 +132,10 @@ def _lead(graph: PoseGraph, overlap: Overlap, others: list[Overlap], turn: compl
         if (frame := graph.frame[graph.leg[theirs[0]]]) == into:
             reach_m = np.abs(graph.travel_m[ours] - graph.travel_m[first]).mean()
             allowed_m = 4 * graph.of_gait("across_m", first) + DRIFT_SHARE * reach_m
-            if other is overlap or np.median(np.abs(turn * points[ours] + shift - points[theirs])) < allowed_m:
+            if (
+                other is overlap
+                or np.median(np.abs(turn * points[ours] + shift - points[theirs])) < allowed_m
+            ):
                 support += other.evidence
                 continue
         share = np.mean((ours >= first) & (ours <= last))

@@ -26,6 +26,7 @@ class Gait(NamedTuple):
     of_visit: Biases  # the spread of what a visit's takes share
     of_take: Biases  # and of what each adds
     anchor_m: float
+    wrong_m: float  # an anchor that is off by less is never called wrong
     stretch_m: float  # of path, that a loop closure compares
     # How far apart two passes are, when their stretches match.
     along_m: float
@@ -41,6 +42,7 @@ WHEELS = Gait(
     of_visit=Biases(0.02, 0.005, 0.01, 0.03, 0.003, 0.01, 5.0, 5.0, 5.0),
     of_take=Biases(0.015, 0.002, 0.005, 0.01, 0.003, 0.005, 2.0, 2.0, 2.0),
     anchor_m=0.05,
+    wrong_m=1.0,
     stretch_m=6.0,
     along_m=0.15,
     across_m=0.25,
@@ -54,6 +56,7 @@ FOOT = Gait(
     of_visit=Biases(0.15, 0.2, 1e-3, 1e-3, 0.003, 0.01, 8.0, 8.0, 8.0),
     of_take=Biases(0.07, 0.07, 1e-3, 1e-3, 0.003, 0.005, 3.0, 3.0, 3.0),
     anchor_m=0.4,
+    wrong_m=3.0,
     stretch_m=12.0,
     along_m=0.8,
     across_m=1.0,

@@ -22,6 +22,8 @@ STANDING_M_PER_S = 0.01  # counts as travel, so that no step is ever exact
 COMPASS_UT, COMPASS_PERSISTS_M = 8.0, 5.0  # steel bends the field by this much, over about this far
 ANCHOR_RAD = 0.4  # for each metre of an anchor's own error
 PINNED = 1e-3
+# Real errors persist for longer than the factors assume, so they are this much larger than the graph's own.
+OVERCONFIDENCE = 1.5
 # A noise is corrected by the survey's misfits, within these limits, as if this many had shown the old one.
 NOISE_LIMITS, TRUST_IN_NOISE = (0.25, 4.0), 30.0
 
@@ -93,6 +95,11 @@ class PoseGraph:
         draws = self.solution.draws
         return draws[: 3 * len(self.t) : 3] + 1j * draws[1 : 3 * len(self.t) : 3]
 
+    @property
+    def sigma_m(self) -> np.ndarray:
+        """Of each node's x and y."""
+        return OVERCONFIDENCE * np.sqrt(np.mean(np.abs(self.point_draws) ** 2, axis=1) / 2)
+
     def is_grounded(self, frames: np.ndarray | int) -> np.ndarray:
         return np.isin(frames, list(self.grounded.values()))
 
@@ -125,7 +132,11 @@ class PoseGraph:
     def optimise(self, closures: Mapping[str, Factors], steps: int = 4) -> None:
         own = self._motion()
         learnt = [kind for kind in own if len(own[kind].columns)]
-        own |= self._priors | self._compass() | {"anchors": self.anchor_factors(self.used_anchors), "gauge": self._gauge()}
+        own |= (
+            self._priors
+            | self._compass()
+            | {"anchors": self.anchor_factors(self.used_anchors), "gauge": self._gauge()}
+        )
         self.solution = solve({**own, **closures}, self.values, steps)
         self.values = self.solution.values
         for kind in learnt:  # variance components (Förstner 1979)
@@ -185,7 +196,11 @@ class PoseGraph:
             moved = (as_complex(v[:, 3:5]) - as_complex(v)) * np.exp(-1j * v[:, 2])
             return as_rows((moved * np.exp(v[:, 5] - 1j * v[:, 6]) - step) / sigma)
 
-        columns = self.pose_columns(nodes), self.pose_columns(nodes + 1, 2), self.bias_columns(nodes, SCALE, CRAB)
+        columns = (
+            self.pose_columns(nodes),
+            self.pose_columns(nodes + 1, 2),
+            self.bias_columns(nodes, SCALE, CRAB),
+        )
         return Factors(np.hstack(columns), misfit)
 
     def _wheel_turns(self, nodes: np.ndarray) -> Factors:
@@ -226,7 +241,9 @@ class PoseGraph:
 
         def misfit(v: np.ndarray) -> np.ndarray:
             # In the body's frame: in the site's, a smaller field would always fit better.
-            return as_rows((level - as_complex(v[:, 1:3]) - as_complex(v[:, 3:]) * np.exp(-1j * v[:, 0])) / sigma)
+            return as_rows(
+                (level - as_complex(v[:, 1:3]) - as_complex(v[:, 3:]) * np.exp(-1j * v[:, 0])) / sigma
+            )
 
         north = self._norths + 2 * self.node_frame[nodes, None] + np.arange(2)
         columns = np.column_stack([3 * nodes + 2, self.bias_columns(nodes, OFFSET, OFFSET + 1), north])
@@ -240,7 +257,9 @@ class PoseGraph:
                 self.norths[number] = as_rows(np.nanmean(level))
 
 
-def _bias_priors(takes: list[tuple[int, int, Biases]], visits: list[tuple[int, Biases]]) -> dict[str, Factors]:
+def _bias_priors(
+    takes: list[tuple[int, int, Biases]], visits: list[tuple[int, Biases]]
+) -> dict[str, Factors]:
     """A take's biases lie near its visit's, and those near zero. Each set is named by its first column."""
     each = np.arange(BIASES)
     take_sigma, visit_sigma = (np.ravel([row[-1] for row in rows])[:, None] for rows in (takes, visits))

@@ -46,7 +46,9 @@ class Factors:
         own, (count, width) = values[self.columns], self.columns.shape
         misfit, slopes = self.misfit(own), self.slopes
         if slopes is None:
-            slopes = np.stack([(self.misfit(own + nudge) - misfit) / NUDGE for nudge in NUDGE * np.eye(width)], 2)
+            slopes = np.stack(
+                [(self.misfit(own + nudge) - misfit) / NUDGE for nudge in NUDGE * np.eye(width)], 2
+            )
         weight = (1 + np.sum(misfit**2, axis=1, keepdims=True) / self.outlier_at**2) ** -0.5
         entries = (slopes * weight[..., None]).ravel(), self.columns.repeat(misfit.shape[1], 0).ravel()
         jacobian = csr_array((*entries, width * np.arange(misfit.size + 1)), (misfit.size, len(values)))

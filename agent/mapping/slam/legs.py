@@ -1,7 +1,7 @@
 """A take as the pose graph sees it: a leg for each stay on a floor, with a node every few steps."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -43,7 +43,7 @@ class Leg:
         return travel_m(self.path.pose)
 
 
-def legs_of(take: Recording, number: int, has_floors: bool) -> list[Leg]:
+def legs_of(take: Recording, number: int) -> list[Leg]:
     """There are none if nothing tells how the body moved."""
     if not take.readings:
         return []
@@ -61,7 +61,7 @@ def legs_of(take: Recording, number: int, has_floors: bool) -> list[Leg]:
         if len(own) < 2:
             continue
         anchors = labels[(labels.t >= start) & (labels.t <= end)]
-        is_at_home = not has_floors and (len(stays) == 1 or len(anchors) or not (legs or len(labels)))
+        is_at_home = len(stays) == 1 or len(anchors) or not (legs or len(labels))
         floor = take.floor or ("" if is_at_home else None)
         if anchors.floor is not None and len(anchors):
             floor = str(anchors.floor[0])
@@ -75,6 +75,13 @@ def legs_of(take: Recording, number: int, has_floors: bool) -> list[Leg]:
         turned = pose_along(turns, t)[:, 2] if turns else np.full(len(t), np.nan)
         legs.append(Leg(number, take.visit, floor, gait, own, t, turned, anchors, take.is_labelled, scenery))
     return legs
+
+
+def with_floors(legs: list[Leg]) -> list[Leg]:
+    """If any leg names its floor, one that names none may be on any."""
+    if not any(leg.floor for leg in legs):
+        return legs
+    return [replace(leg, floor=leg.floor or None) for leg in legs]
 
 
 def _labels_of(take: Recording) -> Truth:
@@ -92,7 +99,9 @@ def _stays(take: Recording, labels: Truth, path: Odometry) -> list[tuple[float, 
     """The spans between changes of floor. Without a barometer, all between two floors' labels is lost."""
     changes = _climbs(take) if labels.floor is not None or not take.floor else []
     if labels.floor is not None:
-        for before, after, is_same in zip(labels.t, labels.t[1:], labels.floor[1:] == labels.floor[:-1], strict=False):
+        for before, after, is_same in zip(
+            labels.t, labels.t[1:], labels.floor[1:] == labels.floor[:-1], strict=False
+        ):
             between = [climb for climb in changes if before < sum(climb) / 2 < after]
             changes = [climb for climb in changes if climb not in between]
             if between and len(between) + (not is_same) > 1:  # one climb within a floor is a ramp
@@ -123,6 +132,8 @@ def _node_times(path: Odometry, gait: Gait) -> np.ndarray:
     t = np.linspace(path.t[0], path.t[-1], 2 + int(np.ptp(path.t) / TICK_S))
     travel, heading = np.interp(t, path.t, travel_m(path.pose)), np.interp(t, path.t, path.pose[:, 2])
     turn = np.abs(np.diff(uniform_filter1d(heading, round(1 / TICK_S), mode="nearest")))  # less a gait's sway
-    pace = np.maximum(np.maximum(np.diff(travel) / gait.spacing_m, turn / NODE_TURN_RAD), TICK_S / NODE_WAIT_S)
+    pace = np.maximum(
+        np.maximum(np.diff(travel) / gait.spacing_m, turn / NODE_TURN_RAD), TICK_S / NODE_WAIT_S
+    )
     progress = np.append(0, np.cumsum(pace))
     return np.interp(np.linspace(0, progress[-1], 1 + math.ceil(progress[-1])), progress, t)

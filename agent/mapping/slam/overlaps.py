@@ -132,7 +132,9 @@ def _matches(
         table = np.concatenate([stretches.forwards[others], stretches.backwards[others]])
         others, ways = np.tile(others, 2), np.repeat([1, -1], len(others))
         for batch in np.array_split(own, 1 + len(own) // BATCH):
-            misfit = 1 - 2 * (stretches.forwards[batch] @ table.T) / (power[batch, None] + power[others] + quiet)
+            misfit = 1 - 2 * (stretches.forwards[batch] @ table.T) / (
+                power[batch, None] + power[others] + quiet
+            )
             is_itself = np.abs(batch[:, None] - others) < SAMPLES
             misfit[is_itself & (stretches.leg[batch, None] == stretches.leg[others])] = 2
             is_dip = misfit == minimum_filter1d(misfit, SAMPLES // 2 + 1, axis=1)

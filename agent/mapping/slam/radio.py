@@ -78,11 +78,17 @@ def _fingerprints(graph: PoseGraph, sense: str) -> Fingerprints:
         nodes.append(graph.nearest_nodes(number, np.bincount(window, levels.t) / sizes))
         windows.append(count + window)
         count += len(sizes)
-    quantities, column = np.unique(np.concatenate([own.quantity for own in heard.values()]), return_inverse=True)
+    quantities, column = np.unique(
+        np.concatenate([own.quantity for own in heard.values()]), return_inverse=True
+    )
     db = np.concatenate([own.db for own in heard.values()])
     if sense != STRENGTHS:
         feature = (quantities % QUANTITIES)[column]
-        db = db - np.array([db[feature == n].min(initial=np.inf) for n in range(QUANTITIES)])[feature] + BELOW_WEAKEST_DB
+        db = (
+            db
+            - np.array([db[feature == n].min(initial=np.inf) for n in range(QUANTITIES)])[feature]
+            + BELOW_WEAKEST_DB
+        )
     at, shape = (np.concatenate(windows), column), (count, len(quantities))
     rows, counts = csr_array((db, at), shape), csr_array((np.ones(len(db)), at), shape)
     rows.data /= counts.data
@@ -110,7 +116,9 @@ def place_by_radio(graph: PoseGraph, prints: Fingerprints, clearance: Clearance)
     for _, frame, own, ours, theirs in found[: 1 + len(found) // 2]:  # the rest may fit these better
         into = frames[theirs[0]]
         known, is_there = np.flatnonzero(frames == into), frames[theirs] == into
-        _place(graph, prints, clearance, own, known, prints.node[ours[is_there]], prints.node[theirs[is_there]])
+        _place(
+            graph, prints, clearance, own, known, prints.node[ours[is_there]], prints.node[theirs[is_there]]
+        )
     return bool(found)
 
 
@@ -148,7 +156,9 @@ def radio_factors(graph: PoseGraph, prints: Fingerprints, is_closed: np.ndarray)
     for own in _pieces(leg, travel_m):
         around = tree.query_ball_point(as_rows(points[node[own]]), REFINING_REACH_M + 2 * NEAR_M)
         known = np.unique(np.concatenate(around))
-        is_own_pass = (leg[known] == leg[own[0]]) & (np.abs(travel_m[known] - travel_m[own].mean()) < OWN_PASS_M)
+        is_own_pass = (leg[known] == leg[own[0]]) & (
+            np.abs(travel_m[known] - travel_m[own].mean()) < OWN_PASS_M
+        )
         known = known[(frames[known] == frames[own[0]]) & ~is_own_pass]
         if len(known) < PARTNERS or is_closed[node[own]].mean() > 0.5:
             continue
@@ -156,7 +166,10 @@ def radio_factors(graph: PoseGraph, prints: Fingerprints, is_closed: np.ndarray)
         own = own[apart_m.min(axis=1) < max(NEAR_M, apart_m.min() + 1)]
         score = _log_likelihood(graph, prints, own, points[node[own]], known, shifts)
         weights = np.exp(score - score.max() - 2 * np.abs(shifts / REFINING_REACH_M) ** 2)
-        mean, covariance = weights @ shifts / weights.sum(), np.cov(as_rows(shifts).T, aweights=weights, ddof=0)
+        mean, covariance = (
+            weights @ shifts / weights.sum(),
+            np.cov(as_rows(shifts).T, aweights=weights, ddof=0),
+        )
         nodes = np.append(node[own[len(own) // 2]], node[known[np.argsort(apart_m.min(axis=0))[:PARTNERS]]])
         columns.append(graph.pose_columns(nodes, 2).ravel())
         roots.append(np.linalg.inv(np.linalg.cholesky(covariance + LEAST_SIGMA_M**2 * np.eye(2))))
@@ -184,7 +197,12 @@ def _shifts(reach_m: float) -> np.ndarray:
 
 
 def _log_likelihood(
-    graph: PoseGraph, prints: Fingerprints, own: np.ndarray, at: np.ndarray, known: np.ndarray, shifts: np.ndarray
+    graph: PoseGraph,
+    prints: Fingerprints,
+    own: np.ndarray,
+    at: np.ndarray,
+    known: np.ndarray,
+    shifts: np.ndarray,
 ) -> np.ndarray:
     """Of the windows `own`, at `at` plus each shift, on the map that the windows `known` make."""
     score, places = np.zeros(len(shifts)), graph.points[prints.node[known]]
@@ -198,7 +216,11 @@ def _log_likelihood(
         misfits = _misfits(prints, own[piece], known[near], as_rows(places[near]), grid)
         independent = min(len(piece), 1 + np.ptp(travel_m[piece]) / PERSISTS_M) / len(piece)
         for misfit, cells in zip(misfits, (tried - low) / step_m, strict=True):
-            score -= SHARPNESS * independent * map_coordinates(np.log(misfit).reshape(size), cells.T, order=1, mode="nearest")
+            score -= (
+                SHARPNESS
+                * independent
+                * map_coordinates(np.log(misfit).reshape(size), cells.T, order=1, mode="nearest")
+            )
     return score
 
 
@@ -206,7 +228,9 @@ def _misfits(
     prints: Fingerprints, own: np.ndarray, known: np.ndarray, places: np.ndarray, grid: np.ndarray
 ) -> np.ndarray:
     """(own, grid) squared distances from the map's fingerprints."""
-    covariance = matern_covariance(LENGTHS * DETAIL_M, places, places, VARIANCES) + WINDOW_NOISE * np.eye(len(places))
+    covariance = matern_covariance(LENGTHS * DETAIL_M, places, places, VARIANCES) + WINDOW_NOISE * np.eye(
+        len(places)
+    )
     weights = np.linalg.inv(covariance) @ matern_covariance(LENGTHS * DETAIL_M, places, grid, VARIANCES)
     weights /= weights.sum(axis=0).clip(0.2)
     power = np.sum(weights * (prints.products(known, known) @ weights), axis=0)

@@ -59,4 +59,6 @@ def _lag_s(wheels: Odometry, turns: Odometry) -> float:
     if np.abs(felt).sum() < MIN_TURNING_RAD:
         return 0.0
     lags_s = np.linspace(-MAX_LAG_S, MAX_LAG_S, 101)
-    return min(lags_s, key=lambda lag: np.var(np.diff(np.interp(t + lag, wheels.t, wheels.pose[:, 2])) - felt))
+    return min(
+        lags_s, key=lambda lag: np.var(np.diff(np.interp(t + lag, wheels.t, wheels.pose[:, 2])) - felt)
+    )

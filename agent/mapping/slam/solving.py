@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 MOST_ROUNDS = 40
 DOUBTS_M = (0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.03)  # of each round of refinement
-WRONG_AT, LEAST_WRONG_M = 4.0, 1.0  # standard deviations from where all else puts an anchor, and metres
+WRONG_AT = 4.0  # standard deviations from where all else puts an anchor
 USUAL_SURPRISE, TRUST_IN_MODEL = 1.18, 10  # the median of a Rayleigh distribution, and its weight in anchors
 SUSPECTS = 4  # anchors that are left out in turn, to see which one is to blame
 MOST_WRONG_M = 15.0  # an overlap further off than this is a look-alike, and casts no doubt on an anchor
@@ -101,17 +101,24 @@ class Solver:
         graph, used = self.graph, self.graph.used_anchors
         if not len(used):
             return False
-        misfit, redundancy = graph.solution.misfits["anchors"][:, :2], graph.solution.redundancy["anchors"][:, :2]
+        misfit, redundancy = (
+            graph.solution.misfits["anchors"][:, :2],
+            graph.solution.redundancy["anchors"][:, :2],
+        )
         surprise = np.sqrt(np.sum(misfit**2 / (redundancy + 1e-6), axis=1))
-        off_m = np.hypot(*(misfit / (redundancy + 1e-6)).T) * graph.of_gait("anchor_m", graph.anchor_nodes[used])
+        off_m = np.hypot(*(misfit / (redundancy + 1e-6)).T) * graph.of_gait(
+            "anchor_m", graph.anchor_nodes[used]
+        )
         usual = np.median(np.append(surprise, np.full(TRUST_IN_MODEL, USUAL_SURPRISE))) / USUAL_SURPRISE
-        surprise[(off_m < LEAST_WRONG_M) | self._is_label(used)] = 0
+        surprise[(off_m < graph.of_gait("wrong_m", graph.anchor_nodes[used])) | self._is_label(used)] = 0
         if surprise.max() < WRONG_AT * max(usual, 1):
             return False
         worst = np.argsort(-surprise)[:SUSPECTS]
         suspects = used[worst[surprise[worst] > 0.7 * surprise.max()]]
         # Where only two disagree, the readings blame both alike. The walls may tell.
-        self._disbelieve(min(suspects, key=lambda anchor: self._without(anchor)[0]) if len(suspects) > 1 else suspects[0])
+        self._disbelieve(
+            min(suspects, key=lambda anchor: self._without(anchor)[0]) if len(suspects) > 1 else suspects[0]
+        )
         return True
 
     def _free_an_overlap(self) -> bool:
@@ -128,7 +135,10 @@ class Solver:
         nodes, anchors = np.concatenate(refused), graph.anchor_nodes[used]
         is_there = np.isin(graph.node_frame[anchors], graph.node_frame[nodes])
         involved = np.sum(graph.leg[anchors, None] == graph.leg[nodes], axis=1)
-        trials = {anchor: self._without(anchor) for anchor in used[is_there][np.argsort(-involved[is_there])[:SUSPECTS]]}
+        trials = {
+            anchor: self._without(anchor)
+            for anchor in used[is_there][np.argsort(-involved[is_there])[:SUSPECTS]]
+        }
         if not (freeing := [anchor for anchor, (_, freed) in trials.items() if freed > 4 * SURE]):
             return False
         self._disbelieve(min(freeing, key=lambda anchor: trials[anchor][0] - trials[anchor][1]))
@@ -146,8 +156,12 @@ class Solver:
             places = as_rows(graph.points[np.concatenate([overlap.nodes[:, 0] for overlap in freed])])
             if _width_m(places, np.concatenate([graph.leg[o.nodes[:, 0]] for o in freed])) > CORRIDOR_M:
                 evidence = sum(overlap.evidence for overlap in freed)
-                graph.optimise({"overlaps": self.closures.factors(self.closures.closed + freed), **self.radio})
-        cost = graph.solution.cost + 2 * sum(own.cost(graph.values) for own in self._clearance.factors(graph).values())
+                graph.optimise(
+                    {"overlaps": self.closures.factors(self.closures.closed + freed), **self.radio}
+                )
+        cost = graph.solution.cost + 2 * sum(
+            own.cost(graph.values) for own in self._clearance.factors(graph).values()
+        )
         graph.is_believed[anchor] = True
         graph.values, graph.solution, graph.noise = kept
         return cost, evidence
@@ -160,8 +174,10 @@ class Solver:
         """One that was blamed early may agree with the finished paths."""
         graph, nodes = self.graph, self.graph.anchor_nodes
         off_m = np.abs(graph.points[nodes] - as_complex(graph.anchor_poses))
-        spread_m = np.hypot(graph.point_draws[nodes].std(axis=1) / np.sqrt(2), graph.of_gait("anchor_m", nodes))
-        graph.is_believed |= off_m < np.maximum(LEAST_WRONG_M, WRONG_AT / 2 * spread_m)
+        spread_m = np.hypot(
+            graph.point_draws[nodes].std(axis=1) / np.sqrt(2), graph.of_gait("anchor_m", nodes)
+        )
+        graph.is_believed |= off_m < np.maximum(graph.of_gait("wrong_m", nodes), WRONG_AT / 2 * spread_m)
 
     def _is_label(self, anchors: np.ndarray) -> np.ndarray:
         graph = self.graph

@@ -48,8 +48,12 @@ class Clearance:
                 outlier_at=1.0,
             )
 
-        return {f"walls of {floor}": of(frame) for floor, frame in graph.grounded.items() if floor in self._fields}
+        return {
+            f"walls of {floor}": of(frame) for floor, frame in graph.grounded.items() if floor in self._fields
+        }
 
 
 def _signed_distance(walls: np.ndarray) -> np.ndarray:
-    return np.where(walls, 0.5 - distance_transform_edt(walls), distance_transform_edt(~walls) - 0.5).astype(np.float32)
+    return np.where(walls, 0.5 - distance_transform_edt(walls), distance_transform_edt(~walls) - 0.5).astype(
+        np.float32
+    )
