@@ -1,6 +1,7 @@
 """Which overlaps to believe. One closes a loop only if the graph's own uncertainty allows all of it.
 
-That is what keeps twin corridors apart: somewhere along them, odometry is sure that they are two.
+That is what keeps twin corridors apart: somewhere along them, odometry is sure that they are two. A
+stretch that is known to have a twin is then trusted no further than odometry can check.
 """
 
 from dataclasses import replace
@@ -14,6 +15,10 @@ from agent.mapping.slam.overlaps import Overlap, closure_factors
 LEAST_EVIDENCE = 0.7  # where the graph already knows the place; more room for chance asks for more
 TESTED = 4  # matches of an overlap, its ends among them
 MET = 3.0  # standard deviations within which a closure holds
+ENDS = slice(2), slice(-2, None)  # of the tested misfits
+# A refuted overlap with this evidence shows twins. Matches there count if the twin has under this share of
+# their evidence, or if the graph leaves them next to no room.
+TWIN_EVIDENCE, TWIN_SHARE, ROOM_AMONG_TWINS = 3.0, 0.6, 1.0
 EVERY = 3  # of an overlap's matches, whose errors persist
 
 
@@ -22,6 +27,7 @@ class Closures:
         self._graph = graph
         self.waiting = [overlap for overlap in overlaps if overlap.evidence >= LEAST_EVIDENCE]
         self.closed: list[Overlap] = []
+        self._twin_likeness = np.zeros(len(graph.t))  # the evidence for each match of a refuted overlap
 
     def close(self, overlaps: list[Overlap]) -> None:
         self.closed += overlaps
@@ -63,12 +69,31 @@ class Closures:
         draws = OVERCONFIDENCE * (jacobian @ self._graph.solution.draws).reshape(-1, size, DRAWS)
         covariance = draws @ draws.swapaxes(1, 2) / DRAWS + np.eye(size)
         squares = np.sum(misfits * np.linalg.solve(covariance, misfits[..., None])[..., 0], axis=1)
-        room = np.minimum(
-            *(np.linalg.slogdet(covariance[:, end, end])[1] for end in (slice(2), slice(-2, None)))
-        )
-        evidence = np.array([overlap.evidence for overlap in overlaps])
-        passes = (squares < size + 3 * np.sqrt(2 * size)) & (evidence > LEAST_EVIDENCE + room / 2)
-        return [(overlaps[n], np.abs(misfits[n]).max() < MET) for n in np.flatnonzero(passes)]
+        fits = squares < size + 3 * np.sqrt(2 * size)
+        self._note_twins([overlap for overlap, fit in zip(overlaps, fits, strict=True) if not fit])
+
+        # The log of the area in which its tighter end could lie, in units of a match's own.
+        room = np.minimum(*(np.linalg.slogdet(covariance[:, end, end])[1] for end in ENDS)) / 2
+        return [
+            (overlap, np.abs(misfits[n]).max() < MET)
+            for n, overlap in enumerate(overlaps)
+            if fits[n]
+            and overlap.evidence > LEAST_EVIDENCE + room[n]
+            and (room[n] < ROOM_AMONG_TWINS or not self.may_be_twins(overlap))
+        ]
+
+    def may_be_twins(self, overlap: Overlap) -> bool:
+        """Whether one of its passes matches about as well with a place where it cannot be."""
+        twins = self._twin_likeness[overlap.nodes].mean(axis=0).max()
+        return bool(twins > TWIN_SHARE * overlap.evidence / len(overlap.nodes))
+
+    def _note_twins(self, refuted: list[Overlap]) -> None:
+        self._twin_likeness[:] = 0
+        for overlap in refuted:
+            if overlap.evidence > TWIN_EVIDENCE:
+                for nodes in overlap.nodes.T:
+                    likeness = self._twin_likeness[nodes.min() : nodes.max() + 1]
+                    np.maximum(likeness, overlap.evidence / len(nodes), out=likeness)
 
     def _tested(self, overlaps: list[Overlap]) -> Factors:
         return replace(self._factors(overlaps, [TESTED] * len(overlaps)), outlier_at=np.inf)

@@ -1,6 +1,7 @@
 """Bringing legs into one frame: by their anchors, and by the stretches that they share."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
@@ -65,7 +66,7 @@ def turn_by_compass(graph: PoseGraph, frame: int, into: int) -> complex | None:
     return complex(turn / abs(turn)) if abs(turn) > 1 else None
 
 
-def join(graph: PoseGraph, overlaps: list[Overlap]) -> list[Overlap]:
+def join(graph: PoseGraph, overlaps: list[Overlap], may_be_twins: Callable[[Overlap], bool]) -> list[Overlap]:
     """Merge frames where an overlap leaves no doubt, and return those overlaps. The surest go first."""
     by_leg, used = defaultdict(list), []
     for overlap in overlaps:
@@ -78,7 +79,7 @@ def join(graph: PoseGraph, overlaps: list[Overlap]) -> list[Overlap]:
         if frame == into or graph.is_grounded(frame) or _are_on_two_floors(graph, frame, into):
             continue
         needed = _needed(graph, frame, into)
-        if overlap.evidence < needed / 2:
+        if overlap.evidence < needed / 2 or may_be_twins(overlap):
             continue
         turn, shift = _alignment(graph, overlap)
         north = turn_by_compass(graph, frame, into)

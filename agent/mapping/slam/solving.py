@@ -72,7 +72,7 @@ class Solver:
         if ground(self.graph):
             ground(self.graph)  # north may now be known
         elif not self.closures.close_plausible():
-            if not (joined := join(self.graph, self._overlaps)):
+            if not (joined := join(self.graph, self._overlaps, self.closures.may_be_twins)):
                 return False
             self.closures.close(joined)
         self._match_radio(only_again=True)
