@@ -5,7 +5,13 @@ from itertools import pairwise
 import numpy as np
 
 from firmware_bridge.readings import Anchors, Magnetic, Odometry, Truth
-from firmware_bridge.simulator.motion import TURN_SCALE_ERROR, VEER_RAD_PER_M, WALK_M, WALK_RAD, WHEEL_SCALE_ERROR
+from firmware_bridge.simulator.motion import (
+    TURN_SCALE_ERROR,
+    VEER_RAD_PER_M,
+    WALK_M,
+    WALK_RAD,
+    WHEEL_SCALE_ERROR,
+)
 from models.recording import Recording
 
 CORRIDORS, LENGTH_M, APART_M = 3, 30.0, 3.0

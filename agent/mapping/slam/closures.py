@@ -4,6 +4,7 @@ That is what keeps twin corridors apart: somewhere along them, odometry is sure 
 stretch that is known to have a twin is then trusted no further than odometry can check.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -33,12 +34,12 @@ class Closures:
         self.closed += overlaps
         self.waiting = [overlap for overlap in self.waiting if overlap not in overlaps]
 
-    def factors(self, overlaps: list[Overlap] | None = None) -> Factors:
-        overlaps = self.closed if overlaps is None else overlaps
+    def factors(self, further: Sequence[Overlap] = ()) -> Factors:
+        overlaps = [*self.closed, *further]
         return self._factors(overlaps, [2 + len(overlap.nodes) // EVERY for overlap in overlaps])
 
     def close_plausible(self) -> bool:
-        """Each leg is bent by one new overlap at most, since that may refute the next. Returns whether any is."""
+        """Returns whether a leg must bend. Only one overlap may bend each, since it may refute the next."""
         chosen, bent = [], set[int]()
         for overlap, is_met in self.plausible():
             legs = set(self._graph.leg[overlap.nodes[0]].tolist())

@@ -54,6 +54,8 @@ class PoseGraph:
             [start + leg.t.searchsorted(leg.anchors.t) for start, leg in zip(self.starts, legs, strict=False)]
         )
         self.anchor_poses = np.concatenate([leg.anchors.pose for leg in legs])
+        # A labelled take's labels count as anchors that are never doubted.
+        self.is_label = np.array([leg.is_labelled for leg in legs])[self.leg[self.anchor_nodes]]
         self.is_believed = np.ones(len(self.anchor_nodes), bool)
 
         takes = {leg.take: leg for leg in legs}
@@ -132,11 +134,7 @@ class PoseGraph:
     def optimise(self, closures: Mapping[str, Factors], steps: int = 4) -> None:
         own = self._motion()
         learnt = [kind for kind in own if len(own[kind].columns)]
-        own |= (
-            self._priors
-            | self._compass()
-            | {"anchors": self.anchor_factors(self.used_anchors), "gauge": self._gauge()}
-        )
+        own |= self._priors | self._compass() | self._anchors() | {"gauge": self._gauge()}
         self.solution = solve({**own, **closures}, self.values, steps)
         self.values = self.solution.values
         for kind in learnt:  # variance components (Förstner 1979)
@@ -148,17 +146,16 @@ class PoseGraph:
     def used_anchors(self) -> np.ndarray:
         return np.flatnonzero(self.is_believed & self.is_grounded(self.node_frame[self.anchor_nodes]))
 
-    def anchor_factors(self, which: np.ndarray) -> Factors:
-        nodes, stated = self.anchor_nodes[which], self.anchor_poses[which]
-        sigma = self.of_gait("anchor_m", nodes)[:, None] * (1, 1, ANCHOR_RAD)
-        has_heading = np.array([leg.gait is WHEELS or not leg.is_labelled for leg in self.legs])
-        sigma[~has_heading[self.leg[nodes]], 2] = np.inf
-
-        def misfit(pose: np.ndarray) -> np.ndarray:
-            off = np.nan_to_num(pose - stated)
-            return np.column_stack([off[:, :2], wrap(off[:, 2])]) / sigma
-
-        return Factors(self.pose_columns(nodes), misfit)
+    def _anchors(self) -> dict[str, Factors]:
+        nodes, stated = self.anchor_nodes[self.used_anchors], self.anchor_poses[self.used_anchors]
+        sigma_m = self.of_gait("anchor_m", nodes)[:, None]
+        # A walker's labels give the direction of travel, which need not be the sensor's.
+        faced = np.isfinite(stated[:, 2]) & ~(self.on_foot[nodes] & self.is_label[self.used_anchors])
+        heading, sigma_rad = stated[faced, 2:], ANCHOR_RAD * sigma_m[faced]
+        return {
+            "anchors": Factors(self.pose_columns(nodes, 2), lambda v: (v - stated[:, :2]) / sigma_m),
+            "headings": Factors(3 * nodes[faced, None] + 2, lambda v: wrap(v - heading) / sigma_rad, 3.0),
+        }
 
     def _gauge(self) -> Factors:
         """A frame that nothing fixes stays where it is."""

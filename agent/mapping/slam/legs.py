@@ -30,6 +30,7 @@ class Leg:
     path: Odometry  # by dead reckoning, with an unwrapped heading
     t: np.ndarray  # of the nodes
     gyroscope_rad: np.ndarray  # at each node, the turn so far; NaN where it was silent
+    drift_rad_per_s: float  # that is already taken out of those turns
     anchors: Truth  # each at a node's time
     is_labelled: bool  # its anchors are the take's own labels
     scenery: Scenery
@@ -47,7 +48,7 @@ def legs_of(take: Recording, number: int) -> list[Leg]:
     """There are none if nothing tells how the body moved."""
     if not take.readings:
         return []
-    gait, path, turns = dead_reckoning(take)
+    gait, path, turns, drift = dead_reckoning(take)
     labels = _labels_of(take)
     has_heading = path is not None
     if path is None and take.is_labelled:
@@ -73,7 +74,9 @@ def legs_of(take: Recording, number: int) -> list[Leg]:
             anchors = anchors[(anchors.t > t[0] - MAX_LABEL_GAP_S) & (anchors.t < t[-1] + MAX_LABEL_GAP_S)]
             t = np.union1d(t, anchors.t)
         turned = pose_along(turns, t)[:, 2] if turns else np.full(len(t), np.nan)
-        legs.append(Leg(number, take.visit, floor, gait, own, t, turned, anchors, take.is_labelled, scenery))
+        legs.append(
+            Leg(number, take.visit, floor, gait, own, t, turned, drift, anchors, take.is_labelled, scenery)
+        )
     return legs
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from agent.mapping.slam.gaits import FOOT, Biases
-from agent.mapping.slam.graph import BIASES, CRAB, PoseGraph
+from agent.mapping.slam.graph import BIASES, CRAB, DRIFT, PoseGraph
 from agent.mapping.slam.legs import Leg, legs_of, with_floors
 from agent.mapping.slam.solving import Solver
 from agent.progress import progress
@@ -108,7 +108,9 @@ def map_legs(legs: list[Leg], names: list[str], plans: dict[str, Plan], labelled
             mapped.unplaced[take] = NO_LINK if own else NO_MOTION
             continue
         mapped.paths[take] = Truth.join(parts)
-        mapped.biases[take] = Biases(*graph.values[graph.first_bias[own[0]] :][:BIASES].tolist())
+        biases = graph.values[graph.first_bias[own[0]] + np.arange(BIASES)]
+        biases[DRIFT] += legs[own[0]].drift_rad_per_s
+        mapped.biases[take] = Biases(*biases.tolist())
         mapped.notes += [
             f"{names[take]} stays unlabelled from {legs[leg].t[0]:z.0f} s to {legs[leg].t[-1]:z.0f} s."
             for leg in own

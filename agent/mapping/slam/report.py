@@ -82,7 +82,6 @@ def _draw(mapped: Mapped, floor: str, limits_m: list[float]) -> FloorDrawing:
         for columns in factors.columns[:: 1 + len(factors.columns) // 400]
         if is_here[pair := columns[[0, -1]] // 3].all()
     ]
-    is_tap = np.array([not leg.is_labelled for leg in graph.legs])[graph.leg[graph.anchor_nodes]]
     return FloorDrawing(
         name=floor,
         plan=plan,
@@ -90,7 +89,9 @@ def _draw(mapped: Mapped, floor: str, limits_m: list[float]) -> FloorDrawing:
         before=_lines(graph, before, is_here),
         ties="".join("M{:g} {:g}L{:g} {:g}".format(*before[pair].ravel()) for pair in ties),
         after=[_lines(graph, after, is_here & (colour == n)) for n in range(len(ERROR_COLOURS))],
-        anchors=frame(graph.anchor_poses[is_here[graph.anchor_nodes] & graph.is_believed & is_tap, :2]),
+        anchors=frame(
+            graph.anchor_poses[is_here[graph.anchor_nodes] & graph.is_believed & ~graph.is_label, :2]
+        ),
         weakest=weakest_stretches(graph, legs),
         anchor=best_anchor(graph, legs),
         new_pass=best_pass(graph, legs, plan),
