@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.mapping.slam.closures import Closures
-from agent.mapping.slam.frames import SURE
+from agent.mapping.slam.frames import SURE, reckon_afresh
 from agent.mapping.slam.graph import PoseGraph, as_complex
 from agent.mapping.slam.overlaps import Overlap
 from agent.mapping.slam.walls import Clearance
 
 WRONG_AT = 4.0  # standard deviations
 USUAL_SURPRISE, TRUST_IN_MODEL = 1.18, 10  # the median of a Rayleigh distribution, and its weight in anchors
-SUSPECTS, AS_SUSPECT = 4, 0.7  # so many are left out in turn, if they surprise by this share of the most
+SUSPECTS, AS_SUSPECT = 4, 0.6  # so many are left out in turn, if they surprise by this share of the most
 MOST_WRONG_M = 15.0  # an overlap further off than this is a look-alike, and casts no doubt on an anchor
+CROSSING_COST = 4.0  # of a wall: as much as a misfit of two standard deviations
+MANY_CROSSINGS, CLEARED = 6, 0.8  # on a floor, and the share that one anchor must explain
 CORRIDOR_M = 2.0  # matches that stray no further than this from one line may be of twin corridors
 
 
@@ -22,6 +24,7 @@ class Trial(NamedTuple):
     """The solution without one anchor."""
 
     cost: float
+    crossings: int  # of walls
     freed: float  # the evidence of the overlaps that it admits
 
 
@@ -38,10 +41,11 @@ class AnchorVote:
 
     def outvote_one(self) -> bool:
         """Returns whether an anchor is no longer believed."""
-        if (anchor := self._worst_fitting()) is None and (anchor := self._blocking()) is None:
-            return False
-        self._graph.is_believed[anchor] = False
-        return True
+        for find in (self._worst_fitting, self._blocking, self._through_walls):
+            if (anchor := find()) is not None:
+                self._leave_out(anchor)
+                return True
+        return False
 
     def pardon(self) -> None:
         """One that was blamed early may agree with the finished paths."""
@@ -89,21 +93,51 @@ class AnchorVote:
         freeing = [anchor for anchor, trial in trials.items() if trial.freed > 4 * SURE]
         return min(freeing, key=lambda anchor: trials[anchor].cost - trials[anchor].freed, default=None)
 
+    def _through_walls(self) -> int | None:
+        """A floor with very few anchors may just stretch to meet a wrong one, and so leave its corridors."""
+        graph, used = self._graph, self._graph.used_anchors
+        for frame in graph.grounded.values():
+            own = used[graph.node_frame[graph.anchor_nodes[used]] == frame]
+            if 1 < len(own) <= SUSPECTS and (here := self._clearance.crossings(graph, frame)) >= MANY_CROSSINGS:
+                trials = {anchor: self._without(anchor) for anchor in own[~graph.is_label[own]].tolist()}
+                best = min(trials, key=lambda anchor: trials[anchor].cost, default=None)
+                if best is not None and trials[best].crossings <= self._crossings() - CLEARED * here:
+                    return best
+        return None
+
+    def _crossings(self) -> int:
+        return sum(self._clearance.crossings(self._graph, frame) for frame in self._graph.grounded.values())
+
     def _without(self, anchor: int) -> Trial:
         graph = self._graph
         kept = graph.values.copy(), graph.solution, graph.noise.copy()
-        graph.is_believed[anchor] = False
-        self._optimise([])
+        self._leave_out(anchor)
         freed = [overlap for overlap, _ in self._closures.plausible() if overlap.evidence > SURE]
         if self._turns_a_corner(freed):
             self._optimise(freed)
         else:
             freed = []
-        walls = sum(factors.cost(graph.values) for factors in self._clearance.factors(graph).values())
-        trial = Trial(graph.solution.cost + walls, sum(overlap.evidence for overlap in freed))
+        crossings = self._crossings()
+        trial = Trial(graph.solution.cost + CROSSING_COST * crossings, crossings, sum(overlap.evidence for overlap in freed))
         graph.is_believed[anchor] = True
         graph.values, graph.solution, graph.noise = kept
         return trial
+
+    def _leave_out(self, anchor: int) -> None:
+        """The anchor may have tied its leg in a knot, so the leg also gets a fresh start."""
+        graph, legs = self._graph, self._graph.leg[self._graph.anchor_nodes]
+        graph.is_believed[anchor] = False
+        noise = graph.noise.copy()
+        self._optimise([])
+        others = np.flatnonzero(graph.is_believed & (legs == legs[anchor]))
+        if len(others) < 2:
+            return
+        knotted = graph.values.copy(), graph.solution, graph.noise
+        graph.noise = noise
+        reckon_afresh(graph, legs[anchor], others)
+        self._optimise([])
+        if knotted[1].cost < graph.solution.cost:
+            graph.values, graph.solution, graph.noise = knotted
 
     def _turns_a_corner(self, overlaps: list[Overlap]) -> bool:
         """Whether the matches of any one leg stray from a line."""

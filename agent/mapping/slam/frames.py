@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agent.mapping.slam.graph import PoseGraph, as_complex
+from agent.mapping.slam.graph import BIASES, PoseGraph, as_complex
 from agent.mapping.slam.overlaps import Overlap
 
 COMPASS_RAD, MOST_OFF_NORTH_RAD = 0.2, 1.0  # a whole leg's usual error, and what refutes a match
@@ -29,7 +29,7 @@ def ground(graph: PoseGraph) -> bool:
         anchor_m, travel_m = (graph.of_gait(name, nodes).max() for name in ("anchor_m", "travel_m"))
         variance = 2 * anchor_m**2 + travel_m**2 * np.ptp(graph.travel_m[nodes])
         # Each says how to turn, and its length is its weight.
-        votes = np.sum((theirs - theirs.mean()) * (ours - ours.mean()).conj()) / variance
+        votes = _turn_onto(ours, theirs) / variance
         votes += np.nansum(np.exp(1j * (stated[:, 2] - graph.poses[nodes, 2]))) / (COMPASS_RAD / 2) ** 2
         if floor in graph.grounded and (by_compass := turn_by_compass(graph, frame, graph.grounded[floor])):
             votes += by_compass / COMPASS_RAD**2
@@ -38,6 +38,21 @@ def ground(graph: PoseGraph) -> bool:
             graph.move(frame, turn, np.mean(theirs - turn * ours), graph.grounded.setdefault(floor, frame))
             moved = True
     return moved
+
+
+def reckon_afresh(graph: PoseGraph, leg: int, anchors: np.ndarray) -> None:
+    """Lay the leg's dead reckoning, unbent, on these anchors."""
+    nodes = graph.leg == leg
+    ours, theirs = as_complex(graph.reckoned[graph.anchor_nodes[anchors]]), as_complex(graph.anchor_poses[anchors])
+    angle = np.angle(_turn_onto(ours, theirs))
+    points = (as_complex(graph.reckoned[nodes]) - ours.mean()) * np.exp(1j * angle) + theirs.mean()
+    graph.poses[nodes] = np.column_stack([points.real, points.imag, graph.reckoned[nodes, 2] + angle])
+    graph.values[graph.first_bias[leg] + np.arange(BIASES)] = 0
+
+
+def _turn_onto(ours: np.ndarray, theirs: np.ndarray) -> complex:
+    """Its angle turns the one set of points onto the other, and its length grows with their spread."""
+    return complex(np.sum((theirs - theirs.mean()) * (ours - ours.mean()).conj()))
 
 
 def ground_at_origin(graph: PoseGraph, floor: str, frame: int) -> None:
@@ -118,7 +133,7 @@ def _alignment(graph: PoseGraph, overlap: Overlap) -> tuple[complex, complex]:
     """The turn and shift that lay the first pass on the second."""
     facing = np.exp(1j * graph.poses[overlap.nodes, 2])
     ours, theirs = (graph.points[overlap.nodes] + overlap.ahead * facing).T
-    turn = np.sum((theirs - theirs.mean()) * (ours - ours.mean()).conj())
+    turn = _turn_onto(ours, theirs)
     turn += overlap.turn * np.sum(facing[:, 1] * facing[:, 0].conj())
     return turn / abs(turn), np.mean(theirs - turn / abs(turn) * ours)
 

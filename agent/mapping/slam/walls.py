@@ -8,6 +8,7 @@ from scipy.ndimage import distance_transform_edt, map_coordinates
 from agent.mapping.slam.graph import PoseGraph, as_complex, as_rows
 from agent.mapping.slam.least_squares import Factors
 from models.site.plan import Plan
+from models.site.walls import enters_wall
 
 SLACK = 2.0  # clearances by which a path intrudes, at one standard deviation: plans are not exact
 EVERY = 2  # nodes
@@ -26,8 +27,7 @@ class Clearance:
 
     def intrusion(self, graph: PoseGraph, frame: int, nodes: np.ndarray, points: np.ndarray) -> np.ndarray:
         """In standard deviations, if the nodes were at `points`, x + iy in that frame."""
-        floor = next((floor for floor, own in graph.grounded.items() if own == frame), None)
-        if floor not in self._fields:
+        if (floor := _floor_at(graph, frame)) not in self._fields:
             return np.zeros(points.shape)
         plan, field = self._fields[floor]
         pixels = plan.to_pixels(as_rows(points.ravel())) - 0.5
@@ -38,6 +38,14 @@ class Clearance:
         """Minus the log likelihood of each row of `points`, as the factors would count it."""
         intrusion = self.intrusion(graph, frame, nodes[::EVERY], points[..., ::EVERY])
         return np.log1p(intrusion**2).sum(axis=-1) / 2
+
+    def crossings(self, graph: PoseGraph, frame: int) -> int:
+        """How often the frame's paths enter a wall."""
+        if (floor := _floor_at(graph, frame)) not in self._fields:
+            return 0
+        plan, field = self._fields[floor]
+        nodes = np.flatnonzero((graph.node_frame[1:] == frame) & (np.diff(graph.leg) == 0))
+        return int(enters_wall(field < 0, *(plan.to_pixels(graph.poses[end]) for end in (nodes, nodes + 1))).sum())
 
     def factors(self, graph: PoseGraph) -> dict[str, Factors]:
         def of(frame: int) -> Factors:
@@ -51,6 +59,11 @@ class Clearance:
         return {
             f"walls of {floor}": of(frame) for floor, frame in graph.grounded.items() if floor in self._fields
         }
+
+
+def _floor_at(graph: PoseGraph, frame: int) -> str | None:
+    """A plan applies only to a frame that anchors tie to it."""
+    return next((floor for floor, own in graph.grounded.items() if own == frame), None)
 
 
 def _signed_distance(walls: np.ndarray) -> np.ndarray:
