@@ -98,7 +98,10 @@ class AnchorVote:
         graph, used = self._graph, self._graph.used_anchors
         for frame in graph.grounded.values():
             own = used[graph.node_frame[graph.anchor_nodes[used]] == frame]
-            if 1 < len(own) <= SUSPECTS and (here := self._clearance.crossings(graph, frame)) >= MANY_CROSSINGS:
+            if (
+                1 < len(own) <= SUSPECTS
+                and (here := self._clearance.crossings(graph, frame)) >= MANY_CROSSINGS
+            ):
                 trials = {anchor: self._without(anchor) for anchor in own[~graph.is_label[own]].tolist()}
                 best = min(trials, key=lambda anchor: trials[anchor].cost, default=None)
                 if best is not None and trials[best].crossings <= self._crossings() - CLEARED * here:
@@ -118,7 +121,11 @@ class AnchorVote:
         else:
             freed = []
         crossings = self._crossings()
-        trial = Trial(graph.solution.cost + CROSSING_COST * crossings, crossings, sum(overlap.evidence for overlap in freed))
+        trial = Trial(
+            graph.solution.cost + CROSSING_COST * crossings,
+            crossings,
+            sum(overlap.evidence for overlap in freed),
+        )
         graph.is_believed[anchor] = True
         graph.values, graph.solution, graph.noise = kept
         return trial

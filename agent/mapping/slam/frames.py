@@ -43,7 +43,10 @@ def ground(graph: PoseGraph) -> bool:
 def reckon_afresh(graph: PoseGraph, leg: int, anchors: np.ndarray) -> None:
     """Lay the leg's dead reckoning, unbent, on these anchors."""
     nodes = graph.leg == leg
-    ours, theirs = as_complex(graph.reckoned[graph.anchor_nodes[anchors]]), as_complex(graph.anchor_poses[anchors])
+    ours, theirs = (
+        as_complex(graph.reckoned[graph.anchor_nodes[anchors]]),
+        as_complex(graph.anchor_poses[anchors]),
+    )
     angle = np.angle(_turn_onto(ours, theirs))
     points = (as_complex(graph.reckoned[nodes]) - ours.mean()) * np.exp(1j * angle) + theirs.mean()
     graph.poses[nodes] = np.column_stack([points.real, points.imag, graph.reckoned[nodes, 2] + angle])

@@ -4,16 +4,17 @@ The map is a Gaussian process over the other passes' fingerprints, made anew aro
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import map_coordinates
 from scipy.sparse import csr_array, diags_array
 from scipy.spatial import KDTree
+from scipy.special import logsumexp
 
 from agent.mapping.slam.frames import home_frames, turn_by_compass
 from agent.mapping.slam.graph import PoseGraph, as_rows
 from agent.mapping.slam.least_squares import Factors
+from agent.mapping.slam.pieces import moments, pieces
 from agent.mapping.slam.signatures import STRENGTHS
 from agent.mapping.slam.walls import Clearance
 from models.senses.radio.links import QUANTITIES
@@ -26,7 +27,6 @@ SHORTEST_WINDOW_S = 2.0
 DETAIL_M = 3.0  # of the map
 SHARPNESS = 5.0  # a window's likelihood is its misfit to minus this power
 PERSISTS_M = 6.0  # windows closer together than this share their errors
-PIECE_M = 20.0
 OWN_PASS_M = 25.0  # of travel, within which a leg's own windows say nothing new
 NEAR_M = 6.0  # from other passes; beyond, their map is a guess
 STEP_M, REFINING_REACH_M, PLACING_REACH_M = 1.0, 8.0, 20.0
@@ -142,8 +142,7 @@ def _place(
         score = _log_likelihood(graph, prints, own, at, known, shifts)
         score -= clearance.cost(graph, into, nodes, turn * points[nodes] + shift + shifts[:, None])
         score -= (angle / TURNS_BY_COMPASS[-1]) ** 2 if north else 0
-        weights = np.exp(score - score.max())
-        tried.append((score.max() + np.log(weights.sum()), turn, shift + weights @ shifts / weights.sum()))
+        tried.append((logsumexp(score), turn, shift + moments(shifts, score)[0]))
     _, turn, shift = max(tried, key=lambda entry: entry[0])
     graph.move(frame, turn, shift, into)
 
@@ -153,7 +152,7 @@ def radio_factors(graph: PoseGraph, prints: Fingerprints, is_closed: np.ndarray)
     points, shifts, node = graph.points, _shifts(REFINING_REACH_M), prints.node
     leg, frames, travel_m = graph.leg[node], graph.node_frame[node], graph.travel_m[node]
     tree, columns, roots, targets = KDTree(as_rows(points[node])), [], [], []
-    for own in _pieces(leg, travel_m):
+    for own in pieces(leg, travel_m):
         around = tree.query_ball_point(as_rows(points[node[own]]), REFINING_REACH_M + 2 * NEAR_M)
         known = np.unique(np.concatenate(around))
         is_own_pass = (leg[known] == leg[own[0]]) & (
@@ -165,11 +164,7 @@ def radio_factors(graph: PoseGraph, prints: Fingerprints, is_closed: np.ndarray)
         apart_m = np.abs(points[node[own], None] - points[node[known]])
         own = own[apart_m.min(axis=1) < max(NEAR_M, apart_m.min() + 1)]
         score = _log_likelihood(graph, prints, own, points[node[own]], known, shifts)
-        weights = np.exp(score - score.max() - 2 * np.abs(shifts / REFINING_REACH_M) ** 2)
-        mean, covariance = (
-            weights @ shifts / weights.sum(),
-            np.cov(as_rows(shifts).T, aweights=weights, ddof=0),
-        )
+        mean, covariance = moments(shifts, score - 2 * np.abs(shifts / REFINING_REACH_M) ** 2)
         nodes = np.append(node[own[len(own) // 2]], node[known[np.argsort(apart_m.min(axis=0))[:PARTNERS]]])
         columns.append(graph.pose_columns(nodes, 2).ravel())
         roots.append(np.linalg.inv(np.linalg.cholesky(covariance + LEAST_SIGMA_M**2 * np.eye(2))))
@@ -181,14 +176,6 @@ def radio_factors(graph: PoseGraph, prints: Fingerprints, is_closed: np.ndarray)
         -np.einsum("nij,nj->ni", root, as_rows(np.array(targets, complex))),
         outlier_at=2.0,
     )
-
-
-def _pieces(leg: np.ndarray, travel_m: np.ndarray) -> list[np.ndarray]:
-    pieces = []
-    for start, end in pairwise([0, *(np.flatnonzero(np.diff(leg)) + 1), len(leg)]):
-        count = np.clip(round(np.ptp(travel_m[start:end]) / PIECE_M), 1, end - start)
-        pieces += np.array_split(np.arange(start, end), count)
-    return pieces
 
 
 def _shifts(reach_m: float) -> np.ndarray:
@@ -207,7 +194,7 @@ def _log_likelihood(
     """Of the windows `own`, at `at` plus each shift, on the map that the windows `known` make."""
     score, places = np.zeros(len(shifts)), graph.points[prints.node[known]]
     travel_m = graph.travel_m[prints.node[own]]
-    for piece in _pieces(graph.leg[prints.node[own]], travel_m):
+    for piece in pieces(graph.leg[prints.node[own]], travel_m):
         near = np.argsort(np.abs(at[piece, None] - places).min(axis=0))[:NEIGHBOURS]
         tried = as_rows(at[piece, None] + shifts)
         low, step_m = tried.min(axis=(0, 1)), DETAIL_M / 2

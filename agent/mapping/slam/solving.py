@@ -14,7 +14,7 @@ from agent.mapping.slam.least_squares import Factors
 from agent.mapping.slam.legs import Leg
 from agent.mapping.slam.overlaps import Overlap, find_overlaps
 from agent.mapping.slam.radio import find_fingerprints, place_by_radio, radio_factors
-from agent.mapping.slam.walls import Clearance
+from agent.mapping.slam.walls import Clearance, corridor_factors
 from agent.progress import progress
 from models.site.plan import Plan
 
@@ -29,6 +29,7 @@ class Solver:
         self.closures = Closures(self.graph, self._overlaps)
         self.radio: dict[str, Factors] = {}  # by sense
         self._field: dict[str, Factors] = {}
+        self._corridors: dict[str, Factors] = {}
 
     def solve(self) -> None:
         graph = self.graph
@@ -45,6 +46,8 @@ class Solver:
                 self._match_radio()
                 self._optimise()
 
+        self._corridors = {"corridors": corridor_factors(graph, self._clearance)}
+        self._optimise()
         field = FieldMatcher(graph)
         for done, doubt_m in enumerate(progress(DOUBTS_M, "refining", "round")):
             if done == len(DOUBTS_M) // 2:
@@ -61,7 +64,7 @@ class Solver:
         graph.values = values
 
     def _closing(self, further: Sequence[Overlap] = ()) -> dict[str, Factors]:
-        return {"overlaps": self.closures.factors(further)} | self.radio | self._field
+        return {"overlaps": self.closures.factors(further)} | self.radio | self._field | self._corridors
 
     def _optimise(self, further: Sequence[Overlap] = ()) -> None:
         self.graph.optimise(self._closing(further))

@@ -7,12 +7,20 @@ from scipy.ndimage import distance_transform_edt, map_coordinates
 
 from agent.mapping.slam.graph import PoseGraph, as_complex, as_rows
 from agent.mapping.slam.least_squares import Factors
+from agent.mapping.slam.pieces import moments, pieces
 from models.site.plan import Plan
 from models.site.walls import enters_wall
 
 SLACK = 2.0  # clearances by which a path intrudes, at one standard deviation: plans are not exact
 EVERY = 2  # nodes
 FAR_M = 100.0
+UNSURE_M, LOST_M, SHIFTS = (
+    0.3,
+    5.0,
+    25,
+)  # pieces between these standard deviations are tried at SHIFTS² places
+MOST_BLOCKED = 8.0  # each node in a wall costs a log likelihood of 1, up to this: the plan may be wrong
+TOLD_SHARE = 0.7  # the walls say nothing along an axis that keeps more of its variance than this
 
 
 class Clearance:
@@ -45,7 +53,9 @@ class Clearance:
             return 0
         plan, field = self._fields[floor]
         nodes = np.flatnonzero((graph.node_frame[1:] == frame) & (np.diff(graph.leg) == 0))
-        return int(enters_wall(field < 0, *(plan.to_pixels(graph.poses[end]) for end in (nodes, nodes + 1))).sum())
+        return int(
+            enters_wall(field < 0, *(plan.to_pixels(graph.poses[end]) for end in (nodes, nodes + 1))).sum()
+        )
 
     def factors(self, graph: PoseGraph) -> dict[str, Factors]:
         def of(frame: int) -> Factors:
@@ -59,6 +69,37 @@ class Clearance:
         return {
             f"walls of {floor}": of(frame) for floor, frame in graph.grounded.items() if floor in self._fields
         }
+
+
+def corridor_factors(graph: PoseGraph, clearance: Clearance) -> Factors:
+    """What the walls say of each piece of a driven path that is so unsure that it may lie in a room.
+
+    The slopes of a thin wall cannot tell its sides apart. So the piece is tried at many shifts, and the factor
+    is the Gaussian that has the same effect on its mean and spread, as in expectation propagation (Minka 2001).
+    """
+    steps = np.linspace(-3, 3, SHIFTS)
+    tried = (steps[:, None] + 1j * steps).ravel()  # in standard deviations
+    sigmas_m, points, middles, roots, targets = graph.sigma_m, graph.points, [], [], []
+    for nodes in pieces(graph.leg, graph.travel_m):
+        middle, sigma_m = nodes[len(nodes) // 2], sigmas_m[nodes].mean()
+        if graph.on_foot[middle] or not UNSURE_M < sigma_m < LOST_M:
+            continue
+        shifted = points[nodes] + sigma_m * tried[:, None]
+        blocked = clearance.intrusion(graph, graph.frame[graph.leg[middle]], nodes, shifted) > 0
+        score = -MOST_BLOCKED * np.tanh(blocked.sum(axis=1) / MOST_BLOCKED) - np.abs(tried) ** 2 / 2
+        mean, covariance = moments(tried, score)
+        variances, axes = np.linalg.eigh(covariance + (steps[1] - steps[0]) ** 2 / 12 * np.eye(2))
+        variances = np.minimum(variances, 1)
+        is_told = variances < TOLD_SHARE
+        gained = np.sqrt(1 / variances - 1) * is_told
+        target = np.divide(as_rows(mean) @ axes, 1 - variances, out=np.zeros(2), where=is_told)
+        middles.append(middle)
+        roots.append(gained[:, None] * axes.T / sigma_m)
+        targets.append(roots[-1] @ graph.poses[middle, :2] + gained * target)
+    columns = graph.pose_columns(np.array(middles, int), 2)
+    return Factors.linear(
+        columns, np.reshape(roots, (-1, 2, 2)), -np.reshape(targets, (-1, 2)), outlier_at=2.0
+    )
 
 
 def _floor_at(graph: PoseGraph, frame: int) -> str | None:
