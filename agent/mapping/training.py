@@ -140,6 +140,7 @@ def train_recordings(
         held_out = replace(held_out, scores=replace(held_out.scores, radius95=radius95))
     else:
         card = replace_fields(card, radius_scale=validation.UNMEASURED_RADIUS_SCALE)
+    card = validation.allowing_for_labels(card, recordings, held_out)
     bundle = Bundle(
         card, validation.with_weights(senses, weights), fit_baselines(recordings, job), site.arrays
     )

@@ -26,6 +26,7 @@ WEIGHING_ON_FOOT_HZ = 2.0  # the model does not depend on the rate of fixes, and
 MIN_GAIN, MIN_GAIN_M = 0.03, 0.005
 RADIUS_SCALES = np.geomspace(0.5, 4, 16)
 UNMEASURED_RADIUS_SCALE = 1.3
+RADIUS95_PER_SIGMA = 2.45  # of a round Gaussian
 
 
 @dataclass(frozen=True)
@@ -150,3 +151,16 @@ def calibrated(card: Card, evaluation: Evaluation, parts: Split) -> Card:
     best = np.argmin(RADIUS_SCALES * np.median(radius) + margins_m)
     scale, margin_m = round(RADIUS_SCALES[best].item(), 3), round(margins_m[best].item(), 4)
     return replace_fields(card, held_out=held_out, radius_scale=scale, radius_margin_m=margin_m)
+
+
+def allowing_for_labels(card: Card, takes: list[Recording], held_out: Evaluation | None) -> Card:
+    """Held-out takes share the errors of estimated paths, and so cannot show them. The radius adds them."""
+    truths = [take.truth for take in takes if take.truth]
+    squares = sum(np.sum(truth.sigma_m**2) for truth in truths if truth.sigma_m is not None)
+    if not squares:
+        return card
+    labels_m = RADIUS95_PER_SIGMA * np.sqrt(squares / sum(map(len, truths)))
+    radii = held_out.scores.radius95 if held_out else np.empty(0)
+    usual_m = np.nanmedian(radii) if np.isfinite(radii).any() else 0.0
+    margin_m = card.radius_margin_m + np.hypot(usual_m, labels_m) - usual_m
+    return replace_fields(card, radius_margin_m=round(float(margin_m), 4))
