@@ -15,9 +15,10 @@ from firmware_bridge.logs.tables import table_chunk
 from firmware_bridge.simulator.hospital.building import Hospital
 from firmware_bridge.simulator.hospital.journey import Journey
 from firmware_bridge.simulator.hospital.rig import HospitalRig
-from firmware_bridge.simulator.hospital.routes import survey_routes
+from firmware_bridge.simulator.hospital.routes import later_routes, survey_routes
 from firmware_bridge.simulator.motion import IronError
 from firmware_bridge.simulator.plan import ros_map
+from firmware_bridge.simulator.site import TEST_VISIT
 
 KINDS = ("witmotion", "pressure", "odometry")
 HARD_IRON_UT = ((0.4, -0.3, 0.8), (3.0, 1.5, -2.0), (-2.0, 2.5, 3.0))  # of each robot
@@ -45,6 +46,16 @@ def write_surveys(hospital: Hospital, folder: Path, kinds: Sequence[str] = KINDS
             for file, content in ros_map(storey, f"map-{storey.name}", storey.corner).items():
                 (folder / file).write_bytes(content)
             save_plan(read_ros_map(folder / f"map-{storey.name}.yaml"), anchored.folder, storey.name)
+
+
+def write_test(hospital: Hospital, folder: Path, kinds: Sequence[str] = KINDS) -> None:
+    """The first robot's errands on a later day, with their true paths."""
+    with new_survey(folder, frame=hospital.frame) as test:
+        for number, (name, path) in enumerate(later_routes(hospital, TEST_VISIT).items()):
+            rig = HospitalRig(hospital, TEST_VISIT, path, [*kinds, "truth"], take=number)
+            with test.write_take(TakeInfo("later", name, simulated=True)) as writer:
+                for stream, chunk in rig.advance(path.duration_s):
+                    writer.write(Stream(*stream), chunk)
 
 
 def _calls_at_docks(hospital: Hospital, path: Journey) -> list[Chunk]:

@@ -1,0 +1,117 @@
+"""Measure `wayfix map` through the command line, and print the table of docs/map.md.
+
+    python -m scripts.map_accuracy WORK_FOLDER [SET ...]
+
+Imported and simulated surveys stay in the work folder and are used again.
+"""
+
+import csv
+import resource
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import numpy as np
+
+from agent.mapping.validation import RADIUS95_PER_SIGMA
+from agent.survey.store import Survey
+from firmware_bridge.simulator.hospital.building import Hospital
+from models.recording import Recording
+from scripts.accuracy import evaluated
+from scripts.benchmarks.timing import DATA
+from scripts.datasets import survey_at, wayfix
+from scripts.unlabelled_hospital import write_surveys, write_test
+
+
+class Anchored(NamedTuple):
+    test: str
+    settle_s: float
+    path_target_m: float
+    fix_target_m: float
+    plan: str | None = None
+
+
+HOSPITAL = "simulated-hospital/anchored"
+SETS = {
+    "aalto/anchored": Anchored("aalto/test", 30, 0.08, 0.10),
+    "museum/anchored": Anchored("museum/test", 5, 1.2, 1.6),
+    "mall/F1-anchored": Anchored("mall/F1-test", 5, 3.0, 5.0, "mall/F1/map.yaml"),
+    HOSPITAL: Anchored("simulated-hospital/test", 5, 0.3, 0.4),
+}
+COLUMNS = ("Set", "Placed", "Paths", "Target", "Within 2.45 σ", "Speed", "Fixes", "Target", "Radius holds")
+
+
+def true_paths(work: Path, name: str) -> dict[str, np.ndarray]:
+    """Rows of t, x, y by take. A recording's lie beside its readings."""
+    if name == HOSPITAL:
+        truths = {str(take): take.load().truth for take in Survey.open(work / name / "../truth").takes()}
+        return {
+            take: np.column_stack([truth.t, truth.pose[:, :2]]) for take, truth in truths.items() if truth
+        }
+    manifest = DATA / f"{name}.csv"
+    with manifest.open() as file:
+        folders = {f"{row['visit']}/{row['take']}": Path(row["file"]).parent for row in csv.DictReader(file)}
+    return {
+        take: np.loadtxt(manifest.parent / folder / "truth.csv", delimiter=",", skiprows=1, usecols=(0, 1, 2))
+        for take, folder in folders.items()
+    }
+
+
+def path_errors(takes: list[Recording], truths: dict[str, np.ndarray]) -> np.ndarray:
+    """Rows of the error and the stated standard deviation, at each true row that has a label."""
+    rows = []
+    for take in takes:
+        if take.truth and take.truth.sigma_m is not None:
+            t, true = truths[str(take)][:, 0], truths[str(take)][:, 1:]
+            error = np.linalg.norm(take.pose_at(t)[:, :2] - true, axis=1)
+            rows.append(np.column_stack([error, np.interp(t, take.truth.t, take.truth.sigma_m)]))
+    joined = np.concatenate(rows)
+    return joined[np.isfinite(joined[:, 0])]
+
+
+def _children_s() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(work: Path, name: str, with_fixes: bool) -> str:
+    own, mapped = SETS[name], work / f"{name}-mapped"
+    if name == HOSPITAL and not (work / name).exists():
+        write_surveys(Hospital(), (work / name).parent)
+        write_test(Hospital(), work / own.test)
+    survey = survey_at(work, name)
+    if own.plan:
+        wayfix("plan", survey, DATA / own.plan, "--force")
+    began_s = _children_s()
+    click.echo(wayfix("map", survey, "-o", mapped, "--force"), err=True, nl=False)
+    spent_s, takes = _children_s() - began_s, [take.load() for take in Survey.open(mapped).takes()]
+    error, sigma = path_errors(takes, true_paths(work, name)).T
+    cells = [
+        f"`{name}`",
+        f"{sum(take.is_labelled for take in takes)} of {len(takes)}",
+        f"{error.mean():.3f}",
+        f"{own.path_target_m:g}",
+        f"{np.mean(error <= RADIUS95_PER_SIGMA * sigma):.0%}",
+        f"{sum(take.duration_s for take in takes) / spent_s:.0f}×",
+    ]
+    if with_fixes:
+        bundle = work / f"{name}.bundle"
+        wayfix("train", mapped, "-o", bundle, "--no-report", "--force")
+        result = evaluated(bundle, survey_at(work, own.test), own.settle_s)
+        cells += [f"{result['mean']:.3f}", f"{own.fix_target_m:g}", f"{result['radius95_holds']:.0%}"]
+    return f"| {' | '.join(cells)} |"
+
+
+@click.command(help=__doc__)
+@click.argument("work", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("names", nargs=-1, type=click.Choice(list(SETS)))
+@click.option("--paths-only", is_flag=True, help="Train no bundles.")
+def main(work: Path, names: tuple[str, ...], paths_only: bool) -> None:
+    columns = COLUMNS[:-3] if paths_only else COLUMNS
+    click.echo(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
+    for name in names or SETS:
+        click.echo(measure(work, name, not paths_only))
+
+
+if __name__ == "__main__":
+    main()
