@@ -54,7 +54,7 @@ class AnchorVote:
         graph.is_believed |= off_m < np.maximum(graph.of_gait("wrong_m", nodes), 2 * graph.sigma_m[nodes])
 
     def _worst_fitting(self) -> int | None:
-        """By studentised residuals (Baarda 1968), which equal leaving each out."""
+        """By studentised residuals, which equal leaving each out."""
         graph, used = self._graph, self._graph.used_anchors
         if not len(used):
             return None

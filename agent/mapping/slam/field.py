@@ -100,7 +100,7 @@ def _neighbours(graph: PoseGraph, nodes: np.ndarray, places: np.ndarray) -> tupl
 def _predictions(
     kernel: np.ndarray, places: np.ndarray, fields: np.ndarray, own: np.ndarray, near: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (n, neighbours, 3, 3) weights, the map's (n, 3, 2) gradient, and the misfit's (n, 3, 3) covariance."""
+    """The (n, neighbours, 3, 3) weights, the map's (n, 3, 2) gradient, and the (n, 3, 3) covariance."""
     nudged = places[own, None] + NUDGE_M * np.array([[0, 0], [1, 0], [0, 1]])
     points, size = np.concatenate([places[near], nudged], axis=1), 3 * NEIGHBOURS
     joint = np.array([MAGNETIC_FIELD.covariance(row[: NEIGHBOURS + 1], row, kernel) for row in points])

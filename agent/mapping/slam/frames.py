@@ -33,8 +33,8 @@ def ground(graph: PoseGraph) -> bool:
         votes += np.nansum(np.exp(1j * (stated[:, 2] - graph.poses[nodes, 2]))) / (COMPASS_RAD / 2) ** 2
         if floor in graph.grounded and (by_compass := turn_by_compass(graph, frame, graph.grounded[floor])):
             votes += by_compass / COMPASS_RAD**2
-        if abs(votes) > KNOWN_TURN_RAD**-2:
-            turn = votes / abs(votes)
+        if abs(votes) > KNOWN_TURN_RAD**-2 or graph.is_label[own].any():
+            turn = np.exp(1j * np.angle(votes))
             graph.move(frame, turn, np.mean(theirs - turn * ours), graph.grounded.setdefault(floor, frame))
             moved = True
     return moved

@@ -137,7 +137,7 @@ class PoseGraph:
         own |= self._priors | self._compass() | self._anchors() | {"gauge": self._gauge()}
         self.solution = solve({**own, **closures}, self.values, steps)
         self.values = self.solution.values
-        for kind in learnt:  # variance components (Förstner 1979)
+        for kind in learnt:  # variance components: the misfits seen, over those expected
             seen = np.minimum(self.solution.misfits[kind] ** 2, 16).sum() + TRUST_IN_NOISE
             expected = self.solution.redundancy[kind].sum() + TRUST_IN_NOISE
             self.noise[kind] = float(np.clip(self.noise[kind] * np.sqrt(seen / expected), *NOISE_LIMITS))

@@ -1,7 +1,7 @@
 """Sparse, robust, nonlinear least squares, with draws from the solution's posterior.
 
-Gauss-Newton with reweighting (Dellaert and Kaess 2017). A draw solves the problem again with fresh noise on
-every measurement (Papandreou and Yuille 2010), which costs one back-substitution.
+The method is Gauss-Newton with reweighting. A draw solves the problem again with fresh noise on every
+measurement, which costs one back-substitution.
 """
 
 from collections.abc import Callable, Mapping
@@ -43,7 +43,7 @@ class Factors:
 
     def linearised(self, values: np.ndarray) -> tuple[csr_array, np.ndarray]:
         """The Jacobian and the (n, d) misfits, both weighted."""
-        own, (count, width) = values[self.columns], self.columns.shape
+        own, width = values[self.columns], self.columns.shape[1]
         misfit, slopes = self.misfit(own), self.slopes
         if slopes is None:
             slopes = np.stack(

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.ndimage import label, uniform_filter1d
 
-from agent.mapping.slam.gaits import Gait
+from agent.mapping.slam.gaits import FOOT, Gait
 from agent.mapping.slam.reckoning import dead_reckoning, travel_m
 from agent.mapping.slam.signatures import Scenery, scenery_of
 from firmware_bridge.readings import Anchors, Odometry, Pressure, Truth
@@ -50,12 +50,13 @@ def legs_of(take: Recording, number: int) -> list[Leg]:
         return []
     gait, path, turns, drift = dead_reckoning(take)
     labels = _labels_of(take)
-    has_heading = path is not None
-    if path is None and take.is_labelled:
-        path, turns = _along_labels(labels), None
+    has_heading = path is not None and not take.point
+    if take.is_labelled and not has_heading:
+        gait, path, turns = FOOT, _along_labels(labels), None
     if path is None:
         return []
-    scenery, legs = scenery_of(take, has_heading), []
+    scenery = scenery_of(take, has_heading)
+    legs: list[Leg] = []
     stays = _stays(take, labels, path)
     for start, end in stays:
         own = path[(path.t >= start) & (path.t <= end)]
@@ -89,7 +90,7 @@ def with_floors(legs: list[Leg]) -> list[Leg]:
 
 def _labels_of(take: Recording) -> Truth:
     if take.point:
-        t = np.arange(take.span[0], take.span[1] + 1.0)
+        t = np.arange(take.span[0], take.span[1] + 2.0)
         return Truth(t=t, pose=take.pose_at(t))
     return take.truth or take.anchors or Anchors(t=np.empty(0), pose=np.empty((0, 3)))
 

@@ -1,7 +1,7 @@
 """Stretches that two passes share, found by the field or the views along them.
 
 Each stretch is compared with every other, forwards and backwards. Matches that follow one another along both
-passes form an overlap, as in SeqSLAM (Milford and Wyeth 2012). Buildings repeat themselves, so a match counts
+passes form an overlap, as in SeqSLAM. Buildings repeat themselves, so a match counts
 only for as much as it beats the stretch's chance matches.
 """
 

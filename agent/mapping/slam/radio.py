@@ -111,9 +111,9 @@ def place_by_radio(graph: PoseGraph, prints: Fingerprints, clearance: Clearance)
             best = np.argsort(misfits.min(axis=1))[: max(len(own) // 4, min(len(own), 3))]
             strangeness = misfits[best].min(axis=1).mean() / usual
             if strangeness < MOST_STRANGE:
-                found.append((strangeness, frame, own, own[best], known[misfits[best].argmin(axis=1)]))
+                found.append((strangeness, own, own[best], known[misfits[best].argmin(axis=1)]))
     found.sort(key=lambda entry: entry[0])
-    for _, frame, own, ours, theirs in found[: 1 + len(found) // 2]:  # the rest may fit these better
+    for _, own, ours, theirs in found[: 1 + len(found) // 2]:  # the rest may fit these better
         into = frames[theirs[0]]
         known, is_there = np.flatnonzero(frames == into), frames[theirs] == into
         _place(
@@ -148,7 +148,7 @@ def _place(
 
 
 def radio_factors(graph: PoseGraph, prints: Fingerprints, is_closed: np.ndarray) -> Factors:
-    """Each ties the middle of a piece to the mean of a few nodes of other passes. `is_closed` nodes need none."""
+    """Each ties a piece's middle to the mean of a few nodes of other passes. Closed nodes need none."""
     points, shifts, node = graph.points, _shifts(REFINING_REACH_M), prints.node
     leg, frames, travel_m = graph.leg[node], graph.node_frame[node], graph.travel_m[node]
     tree, columns, roots, targets = KDTree(as_rows(points[node])), [], [], []

@@ -74,8 +74,8 @@ class Clearance:
 def corridor_factors(graph: PoseGraph, clearance: Clearance) -> Factors:
     """What the walls say of each piece of a driven path that is so unsure that it may lie in a room.
 
-    The slopes of a thin wall cannot tell its sides apart. So the piece is tried at many shifts, and the factor
-    is the Gaussian that has the same effect on its mean and spread, as in expectation propagation (Minka 2001).
+    The slopes of a thin wall cannot tell its sides apart. So the piece is tried at many shifts, and the
+    factor is the Gaussian with the same effect on its mean and spread, as in expectation propagation.
     """
     steps = np.linspace(-3, 3, SHIFTS)
     tried = (steps[:, None] + 1j * steps).ravel()  # in standard deviations
