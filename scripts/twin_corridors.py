@@ -1,9 +1,14 @@
-"""Simulated corridors side by side whose fields are exactly alike, to see whether `map` folds them."""
+"""Simulated corridors side by side whose fields are exactly alike, to see whether `map` folds them.
+
+    python -m scripts.twin_corridors
+"""
 
 from itertools import pairwise
 
 import numpy as np
 
+from agent.mapping.slam.legs import legs_of
+from agent.mapping.slam.mapping import map_legs
 from firmware_bridge.readings import Anchors, Magnetic, Odometry, Truth
 from firmware_bridge.simulator.motion import (
     TURN_SCALE_ERROR,
@@ -18,6 +23,7 @@ CORRIDORS, LENGTH_M, APART_M = 3, 30.0, 3.0
 SPEED_M_S, TURN_RAD_S, PERIOD_S = 0.8, 0.8, 0.1
 EARTH_UT, WAVES, WAVE_UT, NOISE_UT = (18.0, 6.0, -45.0), 40, 1.2, 0.2
 LAYOUTS = ("serpentine", "comb", "apart")
+SEEDS = 20
 
 
 def twin_survey(layout: str, seed: int) -> list[tuple[Recording, Truth]]:
@@ -75,3 +81,18 @@ def _field_ut(places: np.ndarray, seed: int) -> np.ndarray:
     phases = places @ waves.T + rng.uniform(0, 2 * np.pi, WAVES)
     level = np.cos(phases) @ (waves / np.linalg.norm(waves, axis=1, keepdims=True))
     return EARTH_UT + WAVE_UT * np.column_stack([level, -np.sin(phases).sum(axis=1)])
+
+
+def is_folded(layout: str, seed: int) -> bool:
+    """Whether any loop closure joins two corridors."""
+    takes, truths = zip(*twin_survey(layout, seed), strict=True)
+    legs = [leg for number, take in enumerate(takes) for leg in legs_of(take, number)]
+    closed = map_legs(legs, list(map(str, takes)), {}, set()).solver.closures.closed
+    y = np.concatenate([np.interp(leg.t, truths[leg.take].t, truths[leg.take].pose[:, 1]) for leg in legs])
+    return any(np.abs(np.diff(y[overlap.nodes])).max() > APART_M / 2 for overlap in closed)
+
+
+if __name__ == "__main__":
+    for layout in LAYOUTS:
+        folded = [seed for seed in range(SEEDS) if is_folded(layout, seed)]
+        print(f"{layout}: {len(folded)} of {SEEDS} folded", *folded, flush=True)
