@@ -33,7 +33,7 @@ STEP_M, REFINING_REACH_M, PLACING_REACH_M = 1.0, 8.0, 20.0
 LEAST_SIGMA_M = 1.5
 PARTNERS = 6
 TURNS_BY_COMPASS, ALL_TURNS = np.linspace(-0.2, 0.2, 5), np.linspace(0, 2 * np.pi, 36, endpoint=False)
-MOST_STRANGE = 3.0  # times the misfit of successive windows: a leg that fits no better was made elsewhere
+MOST_STRANGE = 1.5  # times the misfit of successive windows: a leg that fits no better was made elsewhere
 
 
 @dataclass(frozen=True)
