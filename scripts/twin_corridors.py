@@ -1,6 +1,6 @@
 """Simulated corridors side by side whose fields are exactly alike, to see whether `map` folds them.
 
-    python -m scripts.twin_corridors
+python -m scripts.twin_corridors
 """
 
 from itertools import pairwise
