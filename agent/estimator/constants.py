@@ -3,6 +3,7 @@
 # Where the body is. Rates are chances for each second, so that nothing depends on the rate of fixes.
 UNSURVEYED = 0.2  # the chance of being somewhere unsurveyed, at the start or after being carried off
 CARRIED_OFF_PER_S = 1e-3  # while moving: lifted, towed, or simply lost
+NUDGED_PER_S, NUDGE = 0.05, (0.4, 0.4, 0.15)  # a bump or a skid, and its spread in m, m and rad
 LEAVES_PER_S, RETURNS_PER_S = 2e-3, 5e-3  # to and from somewhere unsurveyed
 PASSES_PER_S = 0.2  # through stairs or a lift, while at its entrance
 HINTED = 0.5  # the chance that a hint is right, against all that was believed before

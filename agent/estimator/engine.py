@@ -84,6 +84,7 @@ class Engine:
         self._places = PlaceFinder(card.places) if card.places else None
         self._stop: Stop | None = None
         self._seq, self._travel_m, self._first_t, self._last_t = 0, 0.0, math.inf, math.inf
+        self._is_contested = False  # one sensor contradicts a track that another supports
         self._is_weighted = False  # by a measurement, since the last resampling
 
     @property
@@ -264,6 +265,8 @@ class Engine:
         if self.estimate and self._is_weighted:
             self.filter.resample(self.estimate)
         self.filter.predict(move)
+        if self._is_contested:
+            self.filter.nudge(move.elapsed_s)
         asking = now, self._travel_m, self._focus(), self.dead_reckoning.knows_turns(now)
         self._update(
             now, [observation for pool in self.pools if (observation := pool.in_passing(*asking))], move
@@ -363,6 +366,7 @@ class Engine:
             self._integrity.lose()
             return fix(state="lost")
         statuses = self.statuses(now)
+        self._is_contested = "set aside" in statuses.values()
         used = [pool for pool in self.pools if statuses[pool.name] in ("used", "unfamiliar")]
         fix = partial(fix, sensors=tuple(dict.fromkeys(name for pool in used for name in pool.sense.sensors)))
         vouching = [pool for pool in informative if len(pool.siblings) == 1 or statuses[pool.name] == "used"]

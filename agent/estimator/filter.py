@@ -17,6 +17,8 @@ from agent.estimator.constants import (
     MOST_SEARCHING,
     NEGLIGIBLE,
     NEWCOMER_SHARE,
+    NUDGE,
+    NUDGED_PER_S,
     OUTLIER,
     PASSES_PER_S,
     RETURNS_PER_S,
@@ -71,6 +73,16 @@ class ParticleFilter:
         belief.weight *= np.maximum(trodden, UNTRODDEN**2 + UNTRODDEN * is_within) ** exponent
         belief.weight *= kept / (float(belief.weight.sum()) or 1.0)
         belief.unsurveyed += total - kept
+
+    def nudge(self, elapsed_s: float) -> None:
+        """The body may have been pushed a little. That matters only once a sense has stopped fitting."""
+        belief, count = self.belief, int(NEWCOMER_SHARE * len(self.belief)) + 1
+        poses = belief.particles[draw_in_proportion(belief.weight, count, self.rng), :3]
+        poses += self.rng.standard_normal((count, 3)) * NUDGE
+        poses = poses[~self._site.walls.hold(poses)]
+        moved = float(belief.weight.sum()) * -math.expm1(-NUDGED_PER_S * elapsed_s)
+        belief.add(self._newborn(poses), np.full(len(poses), moved / count))
+        belief.normalise()
 
     def pass_floors(self, chance: float) -> None:
         """With this chance, each particle at stairs or a lift comes out at their other end."""

@@ -75,7 +75,7 @@ class DeadReckoning:
             return Sketch(t, places, np.full(len(t), takes_floor, object))
         times = np.array([anchor.t for anchor in anchors])
         floors = np.array([anchor.floor or takes_floor for anchor in anchors], object)
-        own = interpolate(t, track[:, 1:], times.clip(t[0], t[-1]), math.inf)
+        own = interpolate(t, track[:, 1:], times.clip(t[0], t[-1]), np.ones(len(t) - 1, bool))
         reckoned = own[:, 0] + 1j * own[:, 1]
         told = np.array([complex(anchor.x, anchor.y) for anchor in anchors])
 
