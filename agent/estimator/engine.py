@@ -369,7 +369,7 @@ class Engine:
         self._is_contested = "set aside" in statuses.values()
         used = [pool for pool in self.pools if statuses[pool.name] in ("used", "unfamiliar")]
         fix = partial(fix, sensors=tuple(dict.fromkeys(name for pool in used for name in pool.sense.sensors)))
-        vouching = [pool for pool in informative if len(pool.siblings) == 1 or statuses[pool.name] == "used"]
+        vouching = [pool for pool in informative if pool.sensor_novelty(now) <= UNFAMILIAR]
         familiar = (1 - belief.unsurveyed) * max(map(self._working, vouching), default=0.0)
         if self._places:
             place, probability = self._places.likeliest(belief, familiar)

@@ -132,7 +132,9 @@ class ParticleFilter:
         # Of the weight that lies anywhere, all that outliers do not explain becomes newcomers.
         anywhere_before = belief.anywhere * (1 - failure.prior)
         anywhere_after = anywhere_before
-        if may_propose and (count := self._newcomers_needed(float(after.sum() + broken.sum()))):
+        if may_propose and (
+            count := self._newcomers_needed(float(after.sum() + NEWCOMER_SHARE * broken.sum()))
+        ):
             anywhere_after *= OUTLIER**exponent
             newcomers, weight = self._draw(observation, count, move, now)
             belief.particles = np.concatenate([belief.particles, newcomers])
@@ -211,10 +213,18 @@ class ParticleFilter:
         count = self._needed(math.pi * estimate.radius95**2, 1 / max(estimate.floor_probability, 0.1) ** 2)
         rivals = int(count * min(max(1 - estimate.hypotheses[0].probability, RIVAL_SHARE), 1 - RIVAL_SHARE))
         # A newcomer beside the track is a rival too. Among the track's own particles it would be lost.
-        weight = self.belief.weight
-        self.belief.resample(
-            estimate.in_strongest & (weight > OUTLIER * weight.mean()), count - rivals, rivals, self.rng
-        )
+        belief = self.belief
+        leading = estimate.in_strongest & (belief.weight > OUTLIER * belief.weight.mean())
+        # Particles whose senses have all failed must not crowd out those that a search still tries.
+        columns = [
+            c
+            for c, s in zip(self.columns.failed, self._senses, strict=True)
+            if s.locates and s in self.speaking
+        ]
+        is_blind = belief.particles[:, columns].min(axis=1, initial=1.0) > 0.9
+        if belief.weight @ is_blind > belief.weight.sum() / 2:
+            leading, rivals = is_blind, count // 2
+        belief.resample(leading, count - rivals, rivals, self.rng)
 
     def _needed(self, area_in_doubt: float, floors: float = 1.0) -> int:
         """A second sensor narrows the search that one would need alone."""

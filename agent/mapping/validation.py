@@ -24,7 +24,8 @@ STANDING_S, PASSING_S = 30.0, 0.9  # of a standing take; more adds little
 WEIGHING_SHARE, WEIGHING_MOVING_S, WEIGHING_STANDING_S = 0.5, 40.0, 4.0
 WEIGHING_ON_FOOT_HZ = 2.0  # the model does not depend on the rate of fixes, and walkers' readings are slow
 MIN_GAIN, MIN_GAIN_M = 0.03, 0.005
-RADIUS_SCALES = np.geomspace(0.5, 4, 16)
+# Held-out takes keep to the survey's routes and later ones do not, so the radius shrinks only a little.
+RADIUS_SCALES = np.geomspace(0.8, 4, 13)
 UNMEASURED_RADIUS_SCALE = 1.3
 RADIUS95_PER_SIGMA = 2.45  # of a round Gaussian
 

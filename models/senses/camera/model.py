@@ -24,10 +24,12 @@ class CameraSettings(msgspec.Struct, frozen=True, kw_only=True):
     # One visit does not show how alike a place stays. Then a match must also stand out by this much.
     least_contrast: float = 0.0
 
-    def novelty(self, similarity: float, contrast: float) -> float:
-        """1 at `familiar`, and 2 at `strange`. A match that does not stand out is unfamiliar."""
-        novelty = max(1 + (self.familiar - similarity) / (self.familiar - self.strange), 0.0)
-        if not self.least_contrast:
-            return novelty
-        lack = min(1 - contrast / self.least_contrast, 0.4)  # a surveyed place has dull stretches too
-        return max(novelty, UNFAMILIAR * math.exp(0.4 * lack))
+    def novelty(self, similarity: float) -> float:
+        """1 at `familiar`, and 2 at `strange`."""
+        return max(1 + (self.familiar - similarity) / (self.familiar - self.strange), 0.0)
+
+    def dullness(self, contrast: float) -> float:
+        """A novelty, too: matches that do not stand out are unfamiliar, but never alien."""
+        return (
+            UNFAMILIAR * math.exp(0.4 * (1 - contrast / self.least_contrast)) if self.least_contrast else 0.0
+        )

@@ -18,6 +18,7 @@ from models.site.prior import Site
 # A frame is compared with every view this near the focus, and with an ever-changing sample of the others.
 NEAR_M = 1.5
 SAMPLE_WHILE_TRACKING, SAMPLE_WHILE_SEARCHING = 1000, 8000
+CONTRAST_KEPT = 0.8  # of its mean, after one independent view
 
 
 class CameraSense(Sense):
@@ -42,6 +43,7 @@ class CameraSense(Sense):
         self._matched: dict[Hashable, tuple[np.ndarray, Matches]] = {}
         self._window = Window({})
         self._searches = 0
+        self._contrast = self._contrast_count = 0.0
 
     def hear(self, reading: Reading) -> None:
         assert isinstance(reading, Images)
@@ -80,10 +82,18 @@ class CameraSense(Sense):
             Sighting(self._matches(name, row, window.focus), self._settings.geometry, self._mounts[name])
             for name, row in window.features.items()
         ]
-        found = np.mean([(s.matches.similarity.max(), s.matches.contrast) for s in sightings], axis=0)
-        novelty = self._settings.novelty(*found.tolist())
+        similarity, contrast = np.mean(
+            [(s.matches.similarity.max(), s.matches.contrast) for s in sightings], axis=0
+        )
+        # A surveyed place has dull views and an unsurveyed one lucky ones, so only a few together tell.
+        new, kept = (window.advance, CONTRAST_KEPT**window.advance) if window.advance else (1.0, 0.0)
+        self._contrast_count = kept * self._contrast_count + new
+        self._contrast += (min(contrast, 1) - self._contrast) * new / self._contrast_count
+        novelty = self._settings.novelty(float(similarity))
         share = 1 / math.sqrt(max(len(self._live()), 1)) if window.advance else 1.0
-        return ViewMeasurement(sightings, self._site.area, share, novelty)
+        return ViewMeasurement(
+            sightings, self._site.area, share, novelty, self._settings.dullness(self._contrast)
+        )
 
     def _live(self) -> set[Hashable]:
         newest_t = max(self._seeing.values(), default=0.0)

@@ -122,14 +122,18 @@ class ViewMeasurement(Measurement):
     # Cameras share some of their error, since all are beside the same surveyed route.
     share_of_each: float = 1.0
     novelty: float = 0.0
+    dullness: float = 0.0  # it keeps the fix from `tracking`, but dull views still say where
 
     def __post_init__(self) -> None:
+        self._familiarity, self.novelty = familiarity(self.novelty), max(self.novelty, self.dullness)
         self.uses_heading = any(sighting.has_direction.any() for sighting in self.sightings)
 
+    @property
+    def most_odds(self) -> float:
+        return self._familiarity
+
     def log_likelihood(self, poses: np.ndarray, memory: np.ndarray, exponent: float) -> np.ndarray:
-        return self.share_of_each * np.log(self._ratios(poses)).sum(axis=0) + math.log(
-            familiarity(self.novelty)
-        )
+        return self.share_of_each * np.log(self._ratios(poses)).sum(axis=0) + math.log(self._familiarity)
 
     def propose(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """From each camera's ridge in turn."""

@@ -111,4 +111,4 @@ def least_contrast(trials: Trials, visits: int) -> float:
     )
     if visits > 1 or min(len(by_chance), len(when_right)) < MIN_TRIALS:
         return 0.0
-    return float(min(1.7 * np.median(by_chance), np.median(when_right) / 2))
+    return float(min(2 * np.mean(by_chance), np.median(when_right) / 2))
