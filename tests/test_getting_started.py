@@ -40,7 +40,7 @@ def test_from_init_to_a_live_position(tmp_path):
     ) as shell:
         try:
             url = read_until(shell.stdout, "http://").split()[-1]
-            assert urlopen(f"{url}plan.png").read(4) == b"\x89PNG"
+            assert urlopen(f"{url}plan0.png").read(4) == b"\x89PNG"
             with Subscriber(load_config(tmp_path / "trial.toml").mqtt.port, "wayfix/#") as heard:
                 wait_for(lambda: len(tracked(heard)) >= 50, explain=lambda: heard.json("status")[-1:])
                 fixes, truths = tracked(heard), heard.json("truth")
