@@ -169,7 +169,7 @@ class Pool:
 
     def as_new(self, observation: Observation) -> Observation:
         """An earlier observation of this stop, as new as the stop now counts."""
-        return observation._replace(exponent=self.weight * self._stop_share)
+        return observation._replace(exponent=min(self.weight * self._stop_share, 1.0))
 
     def forget(self) -> None:
         self.measurement = None
@@ -211,4 +211,4 @@ class Pool:
         kept = math.exp(-(now - self._asked_t) / NOVELTY_MEMORY_S) if self.measurement else 0.0
         self.novelty = self.novelty**kept * max(measurement.novelty, 0.05) ** (1 - kept)  # a geometric mean
         self.measurement, self._asked_t = measurement, now
-        return Observation(self.number, measurement, self.weight * share, t, elapsed_s)
+        return Observation(self.number, measurement, min(self.weight * share, 1.0), t, elapsed_s)

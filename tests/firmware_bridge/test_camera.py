@@ -232,7 +232,7 @@ def test_real_images_keep_their_pixels(data):
 
 
 def test_naming_the_kind_does_not_import_opencv():
-    check = "import sys, firmware_bridge.camera; sys.exit('cv2' in sys.modules)"
+    check = "import sys, firmware_bridge.devices.camera; sys.exit('cv2' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 

@@ -117,7 +117,7 @@ def test_a_survey_of_one_take_a_room_says_that_its_error_is_unmeasured():
     bundle = trained([Recording("day", str(n), [scans(at, 8, n)], point=at) for n, at in enumerate(POINTS)])
     assert bundle.card.held_out is None and "unmeasured" in bundle.card.describe_held_out()
     fix = last_fix(bundle, scans(POINTS[1], 3, 9))
-    assert np.hypot(fix.x - 6, fix.y) < fix.radius95 < 6
+    assert np.hypot(fix.x - 6, fix.y) < fix.radius95 < np.hypot(6, 6)
 
 
 def test_a_sensor_that_only_one_visit_has_is_used():

@@ -41,6 +41,7 @@ DEVICE = Device(title="a tag's log", settings=Settings, decoder=TagDecoder, read
 
 class TagSense(Sense):
     reads = (Tag,)
+    search_density = 100.0
     persistence = Persistence(distance_m=0.0, time_s=PERIOD_S)
 
     def __init__(self, model, site):

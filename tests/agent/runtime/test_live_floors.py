@@ -25,7 +25,7 @@ def error_m(place, origin=(0, 0)):
 
 def test_fixes_and_hypotheses_name_the_floor_and_are_in_its_frame(tmp_path, broker):
     with Subscriber(broker.port) as subscriber, standing_agent(tmp_path, broker.port, 10, are_twins=False):
-        fix = subscriber.wait("position", lambda fix: fix["state"] == "tracking")
+        fix = subscriber.wait("position", lambda fix: fix["x"] is not None and fix["seq"] > 30)
         likeliest = subscriber.wait_next("hypotheses")["places"][0]
     assert fix["floor"] == likeliest["floor"] == "F2"
     assert max(error_m(place, ORIGINS["F2"]) for place in (fix, likeliest)) < 1

@@ -24,6 +24,10 @@ class Swapping:
         self.engine, self.new = Engine(old), EngineOnProbation(new, 10, PROBATION_S)
         self.ticks = self.verdict_tick = 0
 
+    @property
+    def dead_reckoning(self):
+        return self.engine.dead_reckoning
+
     def hear(self, reading):
         self.engine.hear(reading)
 
