@@ -61,9 +61,10 @@ class Desk:
         }
 
     def contents(self) -> dict[str, Any]:
+        paths = self._survey.take_files()  # first, or a take that begins meanwhile would be listed as empty
         progress = self._session and self._session.progress()
         entries = {}
-        for path in self._survey.take_files():
+        for path in paths:
             if not (progress and progress.number == take_number(path)):
                 with suppress(FileNotFoundError):  # removed meanwhile
                     key = path, path.stat().st_mtime_ns

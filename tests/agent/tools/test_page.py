@@ -133,7 +133,8 @@ def test_a_survey_is_driven_by_tapping(surveying, page):
     page.fill("#seconds", "1")
     press("Record here")
     listed("1 take")
-    assert MARKUP in page.locator("#takes").inner_text() and not scrolls_sideways(page)
+    wait_for(lambda: MARKUP in page.locator("#takes").inner_text())
+    assert not scrolls_sideways(page)
     assert math.dist(survey.takes()[0].info.point, (2, 3)) < 0.05
 
     press("Move")
