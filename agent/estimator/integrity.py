@@ -11,13 +11,14 @@ from models.bundle import Card
 MAX_HEADING_SPREAD_RAD = 0.35
 HEADING_TRAVEL_M = 0.3  # dead reckoning alone tells the heading after this much tracked travel
 RADIUS95_PER_SIGMA = 2.448
+FADING_PER_M = 0.3  # odometry carries a fine track past the last fine reading, and loses this much of it
 
 
 class Integrity:
     def __init__(self, card: Card, period_s: float, max_radius_m: float) -> None:
         self._card, self._period_s = card, period_s
         self._max_radius_m = min(max(LEAST_MAX_RADIUS_M, MAX_RADIUS_SHARE * card.diagonal), max_radius_m)
-        self.radius95 = math.inf
+        self.radius95 = self._least_m = math.inf
         self._last: Estimate | None = None
         self._settled_t, self._heading_travel_m = math.inf, 0.0
 
@@ -44,6 +45,9 @@ class Integrity:
         unseen_m = card.motion.usual_speed * blind_s + (
             travel_m * self._period_s / move.elapsed_s if move else 0
         )
+        if self.is_concentrated and isinstance(move, Reckoned):
+            least_m = min(least_m, self._least_m + FADING_PER_M * travel_m)
+        self._least_m = least_m
         self.radius95 = max(card.radius_scale * estimate.radius95 + card.radius_margin_m, least_m) + unseen_m
         last, self._last = self._last, estimate
         has_jumped = (

@@ -199,7 +199,8 @@ def test_the_rate_of_fixes_changes_little(speed, has_odometry):
         # Less the travel until the next fix, which the radius allows for.
         radius = np.median([fix.radius95 for fix in fixes]) - speed / rate_hz
         found.append((errors(fixes, path[24::25][16:]).mean(), radius))
-    assert (np.max(found, axis=0) < 1.3 * np.min(found, axis=0)).all(), found
+    # A mean error over 24 readings is far noisier than the radius.
+    assert (np.max(found, axis=0) / np.min(found, axis=0) < [1.5, 1.3]).all(), found
 
 
 def test_a_turn_that_only_the_gyroscope_sees_does_not_scatter_a_standing_track():

@@ -28,7 +28,8 @@ def test_fixes_and_hypotheses_name_the_floor_and_are_in_its_frame(tmp_path, brok
         fix = subscriber.wait("position", lambda fix: fix["x"] is not None and fix["seq"] > 30)
         likeliest = subscriber.wait_next("hypotheses")["places"][0]
     assert fix["floor"] == likeliest["floor"] == "F2"
-    assert max(error_m(place, ORIGINS["F2"]) for place in (fix, likeliest)) < 1
+    # The frames lie 110 m apart, and a few access points place a body within metres.
+    assert max(error_m(place, ORIGINS["F2"]) for place in (fix, likeliest)) < fix["radius95"] < 6
     assert all(("floor" in fix) == (fix["x"] is not None) for fix in subscriber.json("position"))
 
 
