@@ -5,17 +5,14 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal, get_args
 
 import numpy as np
-from msgspec import UNSET
 
 from agent.config import MAX_RADIUS_M
 from agent.estimator.belief import MOTION_COLUMNS, Belief
 from agent.estimator.constants import (
     BELIEVED,
     CALMED_PER_S,
-    LOST,
     MOST_SEARCHING,
     MOVED_IF_LASTING,
     TRAVEL_PER_RAD_M,
@@ -28,13 +25,13 @@ from agent.estimator.inbox import Inbox
 from agent.estimator.integrity import Integrity
 from agent.estimator.modes import Look, Modes
 from agent.estimator.motion import Carried, Move
-from agent.estimator.places import PlaceFinder
 from agent.estimator.pool import Observation, Pool
+from agent.estimator.reporter import Reporter, SenseStatus
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Inertial, Magnetic, Odometry, Reading
 from models.bundle import Bundle
 from models.senses import start_sense
-from models.senses.sense import ALIEN, UNFAMILIAR, Focus
+from models.senses.sense import Focus
 from models.senses.shapes import Spread
 
 RATE_HZ = 10.0
@@ -43,8 +40,6 @@ TURNING_RAD_PER_S = 0.1  # a gyroscope that reads more has seen a change
 LONGEST_UNNOTICED_S = 30.0
 # The pool of a long stop changes slowly, so the belief is refreshed ever less often.
 REFRESH_SHARE, LONGEST_REFRESH_S = 0.1, 1.0
-
-SenseStatus = Literal["used", "unfamiliar", "set aside", "alien", "silent"]  # best first
 
 
 @dataclass
@@ -79,12 +74,10 @@ class Engine:
         self.dead_reckoning, self._modes = DeadReckoning(card.motion), Modes(card.motion.usual_speed)
         self.estimate: Estimate | None = None
         self.misfits: dict[tuple, str] = {}  # a reading's source -> why the bundle cannot use it
-        self.tells_position = card.has_coordinates
         self._inbox, self._integrity = Inbox(), Integrity(card, self.period_s, max_radius_m)
-        self._places = PlaceFinder(card.places) if card.places else None
+        self.reporter = Reporter(bundle, self.pools, self.filter, self._integrity)
         self._stop: Stop | None = None
         self._seq, self._travel_m, self._first_t, self._last_t = 0, 0.0, math.inf, math.inf
-        self._is_contested = False  # one sensor contradicts a track that another supports
         self._is_weighted = False  # by a measurement, since the last resampling
 
     @property
@@ -174,24 +167,10 @@ class Engine:
         else:
             self._stand(now)
         self._seq, self._last_t = self._seq + 1, now
-        return self._report(now, move)
+        return self.reporter.fix(now, self._seq, self.estimate, move, self.dead_reckoning.knows_stops(now))
 
     def statuses(self, now: float) -> dict[str, SenseStatus]:
-        """For each sensor, that of its best sense."""
-        working = [self._working(pool) if pool.is_informative(now) else 0.0 for pool in self.pools]
-        found: dict[str, SenseStatus] = {}
-        for pool, own in zip(self.pools, working, strict=True):
-            status: SenseStatus = "used"
-            if pool.is_silent(now):
-                status = "silent"
-            elif pool.sensor_novelty(now) > ALIEN:
-                status = "alien"
-            elif pool.sense.locates and own < 0.5 < max(working):
-                status = "set aside"
-            elif pool.sensor_novelty(now) > UNFAMILIAR or (pool.sense.locates and own < 0.5):
-                status = "unfamiliar"
-            found[pool.name] = min(status, found.get(pool.name, status), key=get_args(SenseStatus).index)
-        return found
+        return self.reporter.statuses(now)
 
     def _deliver(self, now: float) -> None:
         reckoning = self.dead_reckoning
@@ -265,7 +244,7 @@ class Engine:
         if self.estimate and self._is_weighted:
             self.filter.resample(self.estimate)
         self.filter.predict(move)
-        if self._is_contested:
+        if self.reporter.is_contested:
             self.filter.nudge(move.elapsed_s)
         asking = now, self._travel_m, self._focus(), self.dead_reckoning.knows_turns(now)
         self._update(
@@ -349,53 +328,3 @@ class Engine:
         if self._track and self.estimate and self._integrity.is_concentrated:
             return Focus(self.estimate.x, self.estimate.y, self.estimate.radius95 + FOCUS_MARGIN_M)
         return None
-
-    def _working(self, pool: Pool) -> float:
-        """The probability that a sense has not failed, if the body is on the site."""
-        belief = self.filter.belief
-        failed = float(belief.weight @ belief.particles[:, self.filter.columns.failed[pool.number]])
-        return (float(belief.weight.sum()) - failed) / (1 - belief.unsurveyed + 1e-12)
-
-    def _report(self, now: float, move: Move | None) -> Fix:
-        card, belief, estimate = self.bundle.card, self.filter.belief, self.estimate
-        fix = partial(Fix, t=now, seq=self._seq, bundle=self.bundle.id, frame=card.frame)
-        if self._places:
-            fix = partial(fix, place=None, place_probability=None)
-        informative = [pool for pool in self.pools if pool.is_informative(now)]
-        if estimate is None or not informative or belief.unsurveyed > LOST:
-            self._integrity.lose()
-            return fix(state="lost")
-        statuses = self.statuses(now)
-        self._is_contested = "set aside" in statuses.values()
-        used = [pool for pool in self.pools if statuses[pool.name] in ("used", "unfamiliar")]
-        fix = partial(fix, sensors=tuple(dict.fromkeys(name for pool in used for name in pool.sense.sensors)))
-        vouching = [pool for pool in informative if pool.sensor_novelty(now) <= UNFAMILIAR]
-        familiar = (1 - belief.unsurveyed) * max(map(self._working, vouching), default=0.0)
-        if self._places:
-            place, probability = self._places.likeliest(belief, familiar)
-            fix = partial(fix, place=place, place_probability=probability if place else None)
-            if not self.tells_position:
-                return fix(state="tracking" if probability >= BELIEVED else "searching")
-
-        is_watched = move is not None or self.dead_reckoning.knows_stops(now)
-        blind_s = (
-            0.0 if is_watched else max(min(now - pool.heard_t - pool.period_s for pool in informative) - 1, 0)
-        )
-        saw_heading = any(pool.measurement and pool.measurement.uses_heading for pool in informative)
-        integrity, floor = self._integrity, self.bundle.site.atlas.floors[estimate.floor]
-        working = [pool for pool in informative if self._working(pool) > 0.5] or informative
-        least_m = min(pool.sense.least_radius_m for pool in working)
-        integrity.update(now, estimate, familiar, move, (blind_s, least_m), saw_heading)
-        heading, (xx, xy, yy) = (
-            integrity.heading(estimate),
-            (round(v, 8) for v in integrity.covariance(estimate)),
-        )
-        return fix(
-            state=integrity.state(now),
-            x=round(estimate.x - floor.shift[0], 4),
-            y=round(estimate.y - floor.shift[1], 4),
-            heading=None if heading is None else math.trunc(heading * 1e4) / 1e4,
-            floor=floor.name or UNSET,
-            covariance=((xx, xy), (xy, yy)),
-            radius95=math.floor(integrity.radius95 * 1e4) / 1e4,
-        )

@@ -78,7 +78,7 @@ def score_take(
     bundle: Bundle, take: Recording, settle_s: float, track: bool = True, rate_hz: float = RATE_HZ
 ) -> Scores:
     engine = Engine(bundle, rate_hz, track)
-    engine.tells_position = True  # made-up points too: they are how training scores places
+    engine.reporter.tells_position = True  # made-up points too: they are how training scores places
     fixes = replay(engine, in_chunks(take.readings))
     return score(take, fixes, bundle.card, settle_s)
 
