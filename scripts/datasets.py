@@ -50,6 +50,8 @@ DATASETS = {dataset.name: dataset for dataset in BUILDINGS + ROOMS + SIMULATIONS
 SIMULATED: dict[str, tuple[object, ...]] = {
     "simulated": (),
     "hospital": ("--building", "hospital"),
+    "hospital-csi": ("--building", "hospital", "--sensors", "intel5300,odometry"),
+    "hospital-cameras": ("--building", "hospital", "--sensors", "camera,odometry"),
     "field-home": ("--seed", 4, "--sensors", "witmotion,odometry"),
     "field-away": ("--seed", 5, "--sensors", "witmotion,odometry"),
 }

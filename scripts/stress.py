@@ -9,7 +9,9 @@ import csv
 import json
 import math
 import shutil
+from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from statistics import mean
 
@@ -23,8 +25,10 @@ from scripts.datasets import DATASETS, survey_at, wayfix
 
 Row = dict[str, str]
 Change = Callable[[Row], Row | None]  # None leaves the row out
+Point = tuple[int, float, float]  # floor, x and y
 Results = Iterator[tuple[str, str]]
 
+CAMPUS_UNITS_PER_M = 1.3
 LEFT_OUT_ARCS = ("arc03", "arc06", "arc10")
 POLYU_DAYS = [f"d{day:02}" for day in range(2, 20)]
 
@@ -226,14 +230,40 @@ def one_take_a_room(work: Path) -> Results:
         shutil.copytree(survey_at(work, "field-home/survey"), survey)
         for take in sorted(survey.glob("takes/*"))[6:]:
             take.unlink()
-    bundle = trained(work, "field-home/first-visit")
-    held_out = json.loads(wayfix("bundle", "inspect", bundle, "--json"))["held_out"]
-    said = f"{held_out['mean_m']:.3f} m" if held_out else "unmeasured"
-    result = evaluated(bundle, work / "field-home/test", 5)
     yield (
         "**Simulated**: one take a room, with the field and odometry",
+        _said_and_found(trained(work, "field-home/first-visit"), work / "field-home/test", 5),
+    )
+
+
+def cut_lap(work: Path) -> Results:
+    lap, survey = DATA / "canteen/canteen-13/lap1", work / "canteen/thirds"
+    if not survey.exists():
+        times = np.loadtxt(lap / "truth.csv", delimiter=",", skiprows=1, usecols=0)
+        lines = ["visit,take,kind,file"]
+        for take, span in enumerate(pairwise(np.linspace(times[0], times[-1], 4))):
+
+            def during(row: Row, span: tuple[float, float] = span) -> Row | None:
+                return row if span[0] <= float(row["t"]) < span[1] else None
+
+            for kind in ("truth", "magnetic", "rssi"):
+                table = changed_table(lap / f"{kind}.csv", work / f"canteen/third{take}-{kind}.csv", during)
+                lines.append(f"lap1,third{take},{kind},{table.name}")
+        survey.with_suffix(".csv").write_text("\n".join(lines))
+        wayfix("import", survey.with_suffix(".csv"), "-o", survey)
+    yield (
+        "`canteen`, lap 1 cut into three takes",
+        _said_and_found(trained(work, "canteen/thirds"), survey_at(work, "canteen/test"), 30),
+    )
+
+
+def _said_and_found(bundle: Path, test: Path, settle_s: float) -> str:
+    held_out = json.loads(wayfix("bundle", "inspect", bundle, "--json"))["held_out"]
+    said = f"{held_out['mean_m']:.3f} m" if held_out else "unmeasured"
+    result = evaluated(bundle, test, settle_s)
+    return (
         f"`train` says {said}; {result['mean']:.3f} m, "
-        f"median radius {result['radius95_median']:.2f} m, holds {result['radius95_holds']:.0%}",
+        f"median radius {result['radius95_median']:.2f} m, holds {result['radius95_holds']:.0%}"
     )
 
 
@@ -258,11 +288,47 @@ def left_out(work: Path) -> Results:
         )
 
 
+def without_plan(work: Path) -> Results:
+    survey = variant(work, "mall/F1-survey", "no-plan", lambda row: row)
+    result = evaluated(trained(work, survey), survey_at(work, "mall/F1-test"), 5)
+    yield "`mall/F1` without its plan", f"{result['mean']:.2f} m"
+
+
+def far_places(work: Path) -> Results:
+    """Each pair of much-scanned points is a survey of two places, tested on other points of their floors."""
+    with (DATA / "campus/survey.csv").open() as file:
+        scans = Counter(map(_point_of, csv.DictReader(file)))
+    points, named, asked = [point for point, _ in scans.most_common(10)], 0.0, 0
+    for number, pair in enumerate(zip(points[::2], points[1::2], strict=True)):
+
+        def as_place(row: Row) -> Row:
+            return row | {"place": str(_point_of(row)), "x": "", "y": "", "floor": ""}
+
+        def within(row: Row, pair: tuple[Point, Point] = pair) -> Row | None:
+            return as_place(row) if _point_of(row) in pair else None
+
+        def beyond(row: Row, pair: tuple[Point, Point] = pair) -> Row | None:
+            floor, *xy = _point_of(row)
+            apart_m = min((math.dist(xy, p[1:]) for p in pair if p[0] == floor), default=math.inf)
+            return as_place(row) if 10 <= apart_m / CAMPUS_UNITS_PER_M <= 15 else None
+
+        survey = variant(work, "campus/survey", f"pair{number}", within)
+        result = evaluated(
+            trained(work, survey), work / variant(work, "campus/survey", f"far{number}", beyond), 0
+        )
+        named, asked = named + (1 - result["unknown_place"]) * result["takes"], asked + result["takes"]
+    yield "`campus`, scans 10 to 15 m from two named places", f"{named / asked:.1%} of {asked} named"
+
+
+def _point_of(row: Row) -> Point:
+    return int(row["floor"]), float(row["x"]), float(row["y"])
+
+
 CHECKS = {
     check.__name__: check
     for check in (
         *(other_floor, lookalike, unsurveyed, tilted, late_odometry, flawed_survey, one_take_a_room),
-        *(other_sensors, left_out, places, dock, other_days),
+        *(other_sensors, left_out, without_plan, places, far_places, dock, other_days, cut_lap),
     )
 }
 
