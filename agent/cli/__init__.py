@@ -35,6 +35,8 @@ COMMANDS = {
     "bundle": "bundle",
 }
 
+UNIX_MODULES = ("fcntl", "grp", "pwd", "resource", "termios")
+
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -57,6 +59,13 @@ class Commands(click.Group):
             ) from None
         except UserError as error:
             raise click.ClickException(str(error)) from None
+        except (ImportError, AttributeError) as error:  # how Python says that a system lacks a facility
+            if sys.platform == "linux" and error.name not in UNIX_MODULES:
+                raise
+            raise click.ClickException(
+                f"wayfix runs only on Linux, and this system lacks {error.name}. "
+                "Use a Linux machine; for work on files, WSL or a container will do."
+            ) from None
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise  # click ends quietly
@@ -69,7 +78,7 @@ class Commands(click.Group):
 )
 @click.version_option(package_name="wayfix")
 def main() -> None:
-    """Indoor positioning from radio, the magnetic field and cameras."""
+    """Indoor positioning from radio, the magnetic field and cameras, on Linux."""
     # Our matrices are small: BLAS threads would only spin, and their number would change the last bits.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logging.basicConfig(stream=sys.stderr, format="%(message)s", level=logging.WARNING)
