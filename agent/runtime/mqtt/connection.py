@@ -1,5 +1,6 @@
 """A connection to the broker that retries for ever and never sends an old message late."""
 
+import hashlib
 import logging
 import socket
 import ssl
@@ -31,15 +32,18 @@ RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 class Connection:
     """Handlers run on paho's thread. `will` is a topic and the payload retained there once we are gone."""
 
-    def __init__(self, settings: Mqtt, will: tuple[str, bytes] | None = None) -> None:
+    def __init__(self, settings: Mqtt, will: tuple[str, bytes] | None = None, is_needed: bool = True) -> None:
         self._settings, self._will = settings, will
         self._topics: list[str] = []
         self.problem: str | None = None  # why it is not connected, and the cure
         self.connections = 0
+        self._is_needed = is_needed
         self._probes = self._answers = 0
         self._silence_s, self._is_behind = 0.0, False
         # With a steady id, a new connection ends the broken one, whose will would otherwise come late.
-        self._client = client = Client(CallbackAPIVersion.VERSION2, client_id=will[0] if will else "")
+        self._client = client = Client(
+            CallbackAPIVersion.VERSION2, client_id=client_id(will[0]) if will else ""
+        )
         client.suppress_exceptions = True  # a handler's exception would end the network thread
         client.connect_timeout = CONNECT_TIMEOUT_S
         client.reconnect_delay_set(RETRY_S, RETRY_S)
@@ -73,6 +77,12 @@ class Connection:
     def start(self) -> None:
         self._client.connect_async(self._settings.host, self._settings.port, KEEPALIVE_S)
         self._client.loop_start()
+
+    def need(self) -> None:
+        """Until it is needed, a broker's absence is not logged."""
+        if self.problem and not self._is_needed:
+            log.warning("%s Trying again.", self.problem)
+        self._is_needed = True
 
     def probe(self, period_s: float) -> None:
         """Call once a period, just before publishing what must not arrive late.
@@ -136,9 +146,17 @@ class Connection:
 
     def _complain(self, cause: str) -> None:
         problem = f"Broker {self._settings.host}:{self._settings.port}: {cause}"
-        if problem != self.problem:
+        if problem != self.problem and self._is_needed:
             log.warning("%s Trying again.", problem)
         self.problem = problem
+
+
+def client_id(topic: str) -> str:
+    """At most 23 letters and digits, which every broker must take.
+
+    Mosquitto with an authentication plugin lets an id with `/`, `+` or `#` connect, then denies it all else.
+    """
+    return f"{ROOT}{hashlib.sha256(topic.encode()).hexdigest()}"[:23]
 
 
 def _send_at_once(client: Client, userdata: Any, sock: Any) -> None:

@@ -22,7 +22,7 @@ from agent.runtime.mqtt.topics import device_topic
 from agent.survey.anchors import Anchor
 from agent.survey.editing import checked_name, infos, mend, refuse_repeated_name
 from agent.survey.plans import load_plans
-from agent.survey.recording.modes import Driven, Mode, Roaming, Walking
+from agent.survey.recording.modes import Driven, Mode, Roaming, Standing, Walking
 from agent.survey.recording.recorder import Outcome, Recorder
 from agent.survey.route import Point
 from agent.survey.store import KEPT, Survey, sole_recorder
@@ -31,7 +31,6 @@ from firmware_bridge import readings
 from firmware_bridge.devices.wifi.settings import MIN_SCAN_INTERVAL_S, WifiSettings
 from firmware_bridge.errors import UserError
 from firmware_bridge.floors import find_floor
-from firmware_bridge.kinds import device_of
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +69,7 @@ class Session:
         self.outcome: Outcome | None = None  # of the last take
         self._feeds = feeds_for([_scanning_often(stream) for stream in config.streams])
         self._plans = load_plans(survey.folder)
-        self._connection = Connection(config.mqtt)
+        self._connection = Connection(config.mqtt, is_needed=False)
         self._inputs = Inputs(config, self._connection, ("odometry", "pose", "anchor"))
         self._connection.subscribe(device_topic(config.site, config.device, "status"), self._hear_status)
         self._agent_is_online = False
@@ -157,6 +156,8 @@ class Session:
             if floor is not None:
                 mode.floor = self.survey.enter_floor(floor)
                 info = msgspec.structs.replace(info, floor=mode.floor)
+            if not isinstance(mode, Standing):  # a moving take gets its odometry and poses from the broker
+                self._connection.need()
             streams = [feed.stream for feed in self._feeds]
             self.outcome, self._recorder = None, Recorder(self.survey, info, mode, streams, time.monotonic())
 
@@ -299,7 +300,7 @@ class Session:
 
     def _finish(self, recorder: Recorder) -> None:
         causes = {
-            str(feed.stream): feed.health().problem or device_of(feed.stream.kind).when_silent
+            str(feed.stream): feed.health().problem or feed.monitor.why_silent
             for feed in self._feeds
             if feed.health().state != "ok"
         }

@@ -1,5 +1,6 @@
 """The broker's faults, with Debian's mosquitto."""
 
+import re
 import time
 import tracemalloc
 from contextlib import closing
@@ -8,6 +9,7 @@ import pytest
 
 from agent.config import Mqtt
 from agent.runtime.mqtt.connection import MAX_QUEUED, Connection
+from agent.runtime.mqtt.topics import device_topic
 from tests.support.broker import Subscriber, wait_for
 from tests.support.robot import running, wired_agent
 
@@ -91,3 +93,14 @@ def test_a_callback_that_raises_does_not_end_the_connection(broker):
         wait_for(lambda: connection.publish("echo", b"before") or heard)
         broker.restart()
         wait_for(lambda: connection.publish("echo", b"after") or b"after" in heard)
+
+
+def test_a_client_id_is_steady_distinct_and_one_that_every_broker_takes(broker):
+    for device in ("robot1", "robot1", "a+b#c"):
+        topic = device_topic("lab", device, "status")
+        with closing(Connection(Mqtt(port=broker.port), (topic, b"{}"))) as connection:
+            connection.start()
+            wait_for(lambda: connection.connections)
+    first, again, other = re.findall(r"New client connected from \S+ as (\S+)", broker.log.read_text())
+    assert first == again != other
+    assert all(re.fullmatch("[0-9a-zA-Z]{1,23}", one) for one in (first, other))

@@ -177,6 +177,14 @@ def test_a_sensor_that_is_unplugged_is_named_while_the_take_goes_on(lab, tmp_pat
             assert drive.stdout.read().startswith("Take 1: unlabelled")
 
 
+def test_only_a_moving_take_misses_the_broker(lab, tmp_path):
+    with FakeWitMotion(turn_rad_s=1.0) as sensor:
+        table = f'[[sensor]]\nkind = "witmotion"\nport = "{sensor.port}"'
+        options = ("--seconds", 1, "--config", write_config(tmp_path, port := free_port(), tables=table))
+        assert "broker" not in wayfix("survey", lab, "stand", "--at", 0, 0, *options).stderr.lower()
+        assert f"Broker 127.0.0.1:{port}" in wayfix("survey", lab, "drive", "--unlabelled", *options).stderr
+
+
 def test_simulated_takes_do_not_join_real_ones(config, lab, tmp_path):
     unmarked = tmp_path / "real.toml"
     unmarked.write_text(config.read_text().replace("simulated = true", ""))
