@@ -16,6 +16,7 @@ class Fix(msgspec.Struct, frozen=True, kw_only=True):
     x: float | None = None
     y: float | None = None
     heading: float | None = None
+    heading_variance: float | None = None  # rad²; null whenever the heading is
     # Only with a position, and a bundle whose survey names floors. x and y are that floor's own.
     floor: str | msgspec.UnsetType = msgspec.UNSET
     covariance: tuple[tuple[float, float], tuple[float, float]] | None = None

@@ -87,6 +87,7 @@ class Reporter:
             x=round(estimate.x - floor.shift[0], 4),
             y=round(estimate.y - floor.shift[1], 4),
             heading=None if heading is None else math.trunc(heading * 1e4) / 1e4,
+            heading_variance=None if heading is None else round(estimate.heading_spread**2, 8),
             floor=floor.name or UNSET,
             covariance=((xx, xy), (xy, yy)),
             radius95=math.floor(integrity.radius95 * 1e4) / 1e4,

@@ -7,7 +7,6 @@ import msgspec
 
 from agent.config import Ros2
 from agent.estimator.fix import Fix
-from agent.estimator.integrity import MAX_HEADING_SPREAD_RAD
 from agent.runtime.agent import Agent
 from agent.runtime.outputs.floor_maps import map_name
 from agent.runtime.part import Part, Tick
@@ -35,8 +34,8 @@ def pose_with_covariance(fix: Fix, frame_id: str) -> dict[str, Any]:
     covariance = [0.0] * 36  # rows of x, y, z, roll, pitch, yaw
     covariance[::7] = [UNKNOWN_VARIANCE] * 6
     covariance[0:2], covariance[6:8] = fix.covariance
-    if fix.heading is not None:
-        covariance[-1] = MAX_HEADING_SPREAD_RAD**2  # a fix has a heading only within this spread
+    if fix.heading_variance is not None:
+        covariance[-1] = fix.heading_variance
     return {
         "header": {"stamp": {"sec": seconds, "nanosec": milliseconds * 1_000_000}, "frame_id": frame_id},
         "pose": {

@@ -11,7 +11,7 @@ from agent.estimator.constants import MOST_SEARCHING
 from agent.estimator.engine import Engine
 from firmware_bridge.readings import Inertial
 from models.site.floors import Bounds
-from models.site.poses import compose, step_between
+from models.site.poses import compose, step_between, wrap
 from tests.support.tag import Tag
 from tests.support.tagged import CIRCLE, NOISE_M, T, bundle, errors, odometry, run, tags
 
@@ -24,6 +24,14 @@ def test_odometry_cuts_the_error_and_reveals_the_heading():
     assert {fix.state for fix in fixes[50:]} == {"tracking"}
     assert fixes[0].state == "searching" and fixes[0].heading is None
     assert np.cos(fixes[-1].heading - CIRCLE[-1, 2]) > 0.98
+
+
+def test_the_headings_variance_is_of_the_size_of_its_error():
+    fixes = run(tags(CIRCLE), odometry(CIRCLE))
+    assert all((fix.heading is None) == (fix.heading_variance is None) for fix in fixes)
+    headings, variances = np.array([(fix.heading, fix.heading_variance) for fix in fixes[50:]]).T
+    sigmas = np.abs(wrap(headings - CIRCLE[50:, 2])) / np.sqrt(variances)
+    assert np.mean(sigmas < 2) > 0.9 and sigmas.mean() > 0.2
 
 
 def test_without_odometry_it_follows_and_claims_no_heading():

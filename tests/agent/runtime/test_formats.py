@@ -134,18 +134,16 @@ def test_the_ros_message_mirrors_its_definition():
             elif node == Nodetype.ARRAY:
                 assert len(value[key]) == detail[1]
 
-    message = pose_with_covariance(FIX, "map")
+    message = pose_with_covariance(replace(FIX, heading_variance=0.003), "map")
     check(message, "geometry_msgs/msg/PoseWithCovarianceStamped")
     assert message["header"]["stamp"] == {"sec": 1798790400, "nanosec": 125_000_000}
     orientation = message["pose"]["pose"]["orientation"]
     assert 2 * math.atan2(orientation["z"], orientation["w"]) == pytest.approx(FIX.heading)
     covariance = np.reshape(message["pose"]["covariance"], (6, 6))
     assert covariance[:2, :2].tolist() == [[4, 1], [1, 2]]
-    assert (
-        covariance[5, 5]
-        < 1
-        < pose_with_covariance(replace(FIX, heading=None), "map")["pose"]["covariance"][35]
-    )
+    assert covariance[5, 5] == 0.003
+    unknown = replace(FIX, heading=None, heading_variance=None)
+    assert pose_with_covariance(unknown, "map")["pose"]["covariance"][35] == 1e6
 
 
 def test_home_assistant_gets_the_place_and_hears_again_after_a_restart(small_site, broker):
