@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from agent.cli.options import FILE, FOLDER, NEW_PATH, force_option, seed_option
+from agent.cli.options import FILE, FOLDER, NEW_PATH, force_option, reserve_output, seed_option
 
 
 @click.command(epilog="Example: wayfix adapt lab.bundle lab.survey recent.survey -o lab2.bundle")
@@ -17,7 +17,7 @@ def adapt(bundle: Path, survey: Path, unlabelled_survey: Path, output: Path, see
 
     SURVEY is the one that BUNDLE was trained on. If the takes cannot help, the output is the old model.
     """
-    from agent.files import refuse_existing, write_atomically
+    from agent.files import write_atomically
     from agent.mapping.adaptation import adapt_bundle
     from agent.mapping.adaptation.inputs import load_inputs
     from agent.progress import progress
@@ -27,7 +27,7 @@ def adapt(bundle: Path, survey: Path, unlabelled_survey: Path, output: Path, see
 
     if output.exists() and output.samefile(bundle):
         raise UserError("`adapt` never changes its input. Give the new bundle another name.")
-    refuse_existing(output, force)
+    reserve_output(output, force)
     old = load_bundle(bundle)
     job = Job(seed, old.card.options, progress=progress)
     outcome = adapt_bundle(old, *load_inputs(old, survey, unlabelled_survey), job)

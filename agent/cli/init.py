@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from agent.cli.options import NEW_PATH, force_option
+from agent.cli.options import NEW_PATH, force_option, reserve_output
 
 
 @click.command(epilog="Example: wayfix init --site lab --device robot1")
@@ -25,14 +25,14 @@ def init(
 ) -> None:
     """Find the attached sensors, and write a commented configuration."""
     from agent.config import Config, convert, user_config
-    from agent.files import refuse_existing, write_atomically
+    from agent.files import write_atomically
     from agent.survey.editing import checked_name
     from agent.tools import setup
 
     if simulated and kinds:
         raise click.UsageError("The simulated robot has its own sensors. Leave --sensor out.")
     path = output or user_config()
-    refuse_existing(path, force)
+    reserve_output(path, force)
     keys: dict[str, Any] = {
         "site": checked_name(site, "site"),
         "device": checked_name(socket.gethostname() if device is None else device, "device"),

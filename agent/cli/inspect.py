@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from agent.cli.options import NEW_PATH, force_option, json_option
+from agent.cli.options import NEW_PATH, force_option, json_option, reserve_output
 
 
 @click.command(epilog="Example: wayfix inspect log.dat --plot log.png")
@@ -17,13 +17,13 @@ def inspect(
     file: Path, kind: str | None, options: tuple[str, ...], plot: Path | None, force: bool, as_json: bool
 ) -> None:
     """Say what a log, ROS 2 bag, take, survey or bundle holds."""
-    from agent.files import refuse_existing, write_atomically
+    from agent.files import write_atomically
     from agent.tools.inspection.files import inspect_path
 
     if plot:
         if plot.suffix.lower() != ".png":
             raise click.UsageError(f"The plot is a PNG picture. Name it {plot.stem}.png.")
-        refuse_existing(plot, force)
+        reserve_output(plot, force)
     found = inspect_path(file, kind and kind.lower(), dict(option.partition("=")[::2] for option in options))
     click.echo(json.dumps(found.facts) if as_json else found.text)
     if plot:

@@ -21,3 +21,11 @@ seed_option = click.option(
     help="Seed of every random choice.",
 )
 no_tracker_option = click.option("--no-tracker", is_flag=True, help="Give each window's own answer.")
+
+
+def reserve_output(path: Path, force: bool) -> None:
+    """Keep a file that is yet to be written for this command, until it ends."""
+    from agent.files import refuse_existing, sole_writer
+
+    click.get_current_context().with_resource(sole_writer(path))
+    refuse_existing(path, force)

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agent.cli.options import force_option, seed_option
+from agent.cli.options import force_option, reserve_output, seed_option
 
 if TYPE_CHECKING:
     from firmware_bridge.simulator.scenarios import Scenario
@@ -68,7 +68,7 @@ def simulate(
 
 def _write(scenario: "Scenario", output: Path, force: bool) -> None:
     from agent.config import Stream
-    from agent.files import refuse_existing, write_atomically
+    from agent.files import write_atomically
     from agent.progress import progress
     from agent.survey.plan_files import read_ros_map
     from agent.survey.plans import save_plan
@@ -77,7 +77,7 @@ def _write(scenario: "Scenario", output: Path, force: bool) -> None:
     from firmware_bridge.simulator.site import TEST_VISIT
 
     for name in scenario.files:
-        refuse_existing(output / name, force)
+        reserve_output(output / name, force)
     minutes: dict[str, list[float]] = {"survey": [], "test": []}
     with (
         new_survey(output / "survey", force, scenario.frame) as survey,

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from agent.cli.options import FOLDER, NEW_PATH, force_option, seed_option
+from agent.cli.options import FOLDER, NEW_PATH, force_option, reserve_output, seed_option
 
 
 @click.command(epilog="Example: wayfix train lab.survey -o lab.bundle")
@@ -30,7 +30,7 @@ def train(
     force: bool,
 ) -> None:
     """Train a bundle on a survey, and measure it on held-out takes."""
-    from agent.files import refuse_existing, write_atomically
+    from agent.files import write_atomically
     from agent.mapping.report.findings import of_training
     from agent.mapping.report.page import check_writable, write_report
     from agent.mapping.training import train_survey
@@ -39,7 +39,7 @@ def train(
     from models.bundle_file import bundle_id, pack
     from models.training.job import Job
 
-    refuse_existing(output, force)
+    reserve_output(output, force)
     report = report or output.with_name(f"{output.name}.html")
     if not no_report:
         check_writable(report)

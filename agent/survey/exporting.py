@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from agent.files import staging_area
+from agent.files import sole_writer, staging_area
 from agent.progress import progress
 from agent.survey.manifest import FRAME, MOUNT_COLUMNS, NAMES, PLAN_KIND
 from agent.survey.plan_files import write_ros_map
@@ -41,7 +41,7 @@ def export_survey(survey: Survey, folder: Path) -> tuple[int, int]:
         raise UserError(
             f"Two takes are both {repeated[0]}. Rename one with `wayfix survey {survey.folder} relabel`."
         )
-    with staging_area(folder.resolve()) as staging:
+    with sole_writer(folder.resolve()), staging_area(folder.resolve()) as staging:
         (draft := staging / "export").mkdir()
         rows = [row for take in progress(takes, "exporting") for row in _write_take(take, draft)]
         exported = len({(row["visit"], row["take"]) for row in rows})

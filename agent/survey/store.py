@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from agent.files import staging_area, sync
+from agent.files import PARTIAL, sole_writer, staging_area, sync
 from agent.survey.header import HEADER, enter_floor, read_header, write_header
 from agent.survey.plans import PLAN_FILE, PLANS, is_same_plan, load_plans, plan_path
 from agent.survey.take import Take, TakeInfo, TakeWriter, is_blank
@@ -115,7 +115,11 @@ def new_survey(folder: Path, replace: bool = False, frame: str | None = None) ->
     if is_occupied and (others := _files_of_others(folder)):
         raise UserError(f"Replacing {folder} would delete {others[0]}. Move that, or choose another name.")
     folder = folder.resolve()
-    with sole_recorder(folder) if is_occupied else nullcontext(), staging_area(folder) as staging:
+    with (
+        sole_writer(folder),
+        sole_recorder(folder) if is_occupied else nullcontext(),
+        staging_area(folder) as staging,
+    ):
         yield Survey.create(staging / "new", frame)
         sync(staging / "new" / KEPT)
         if is_occupied:
@@ -126,7 +130,7 @@ def new_survey(folder: Path, replace: bool = False, frame: str | None = None) ->
 
 def _files_of_others(folder: Path) -> list[Path]:
     """What a user keeps in a survey's folder, such as its logs or its bundle."""
-    ours = (HEADER, PLAN_FILE, PLANS, KEPT, REMOVED, ".wayfix-partial-*")
+    ours = (HEADER, PLAN_FILE, PLANS, KEPT, REMOVED, f"{PARTIAL}*")
     return sorted(path for path in folder.iterdir() if not any(map(path.match, ours)))
 
 

@@ -6,16 +6,17 @@ import os
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Self, TypeVar
 
 import msgspec
 import numpy as np
 from mcap.exceptions import McapError
-from mcap.records import Channel, McapRecord, Message, Metadata
+from mcap.records import Channel, DataEnd, McapRecord, Message, Metadata
 from mcap.stream_reader import StreamReader
 from mcap.writer import Writer
 from zstandard import ZstdError
@@ -58,7 +59,7 @@ class TakeWriter(AbstractContextManager):
         fcntl.flock(self._file, fcntl.LOCK_EX)  # tells an editor that the take is still growing
         self._first_t = info.first_t
         self._channels: dict[str, int] = {}
-        self._mcap = Writer(self._file)
+        self._mcap = Writer(self._file, enable_data_crcs=True)  # a chunk's own checksum misses the labels
         self._mcap.start(library="wayfix")
         self._mcap.add_metadata("wayfix", {"take": msgspec.json.encode(info).decode()})
 
@@ -109,7 +110,8 @@ class Take:
     def open(cls, path: Path) -> Self:
         for record in _records(path):
             if isinstance(record, Metadata) and record.name == "wayfix":
-                return cls(path, msgspec.json.decode(record.metadata["take"], type=TakeInfo))
+                with _sound(path):
+                    return cls(path, msgspec.json.decode(record.metadata["take"], type=TakeInfo))
             if isinstance(record, Channel):
                 break
         raise UserError(
@@ -121,16 +123,15 @@ class Take:
 
     def chunks(self) -> Iterator[tuple[Stream, Chunk]]:
         streams: dict[int, Stream] = {}
-        for record in _records(self.path):
-            if isinstance(record, Message):
-                yield (
-                    streams[record.channel_id],
-                    Chunk(record.log_time / 1e9 + self.info.first_t, record.data),
-                )
-            elif isinstance(record, Channel):
-                kind = record.metadata["kind"]
-                settings = msgspec.json.decode(record.metadata["settings"], type=device_of(kind).settings)
-                streams[record.id] = Stream(kind, settings)
+        with _sound(self.path):
+            for record in _records(self.path):
+                if isinstance(record, Message):
+                    t = record.log_time / 1e9 + self.info.first_t
+                    yield streams[record.channel_id], Chunk(t, record.data)
+                elif isinstance(record, Channel):
+                    kind = record.metadata["kind"]
+                    settings = msgspec.json.decode(record.metadata["settings"], type=device_of(kind).settings)
+                    streams[record.id] = Stream(kind, settings)
 
     def decoded(self, kinds: Container[str] = KINDS) -> Iterator[tuple[Stream, Chunk, list[Reading]]]:
         decoders: dict[str, Decoder] = {}
@@ -197,16 +198,31 @@ def _in_time_order(reading: R) -> R:
 
 
 def _records(path: Path) -> Iterator[McapRecord]:
+    """Those before the index, which only repeats them and is read with no checksum."""
     with path.open("rb") as file:
         try:
-            yield from StreamReader(file, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES).records
-        except (McapError, ValueError, ZstdError, struct.error) as error:
+            records = StreamReader(file, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES).records
+            yield from takewhile(lambda record: not isinstance(record, DataEnd), records)
+        # A damaged length asks for more memory than there is.
+        except (McapError, ValueError, ZstdError, struct.error, MemoryError, OverflowError) as error:
             # A power cut leaves no end, or zeros for it. Damage anywhere else must not pass for that.
             if is_finished(path) or any(any(block) for block in iter(partial(file.read, 1 << 16), b"")):
-                raise UserError(
-                    f"{path} is damaged ({error}). Copy it from a backup, or remove the take."
-                ) from None
+                raise _damaged(path, error) from None
             _warn_once_of_cut(path)
+
+
+@contextmanager
+def _sound(path: Path) -> Iterator[None]:
+    """Around the use of records that are whole, and may yet be damaged."""
+    try:
+        yield
+    except (KeyError, msgspec.DecodeError) as error:
+        raise _damaged(path, error) from None
+
+
+def _damaged(path: Path, error: Exception) -> UserError:
+    reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error) or type(error).__name__
+    return UserError(f"{path} is damaged ({reason}). Copy it from a backup, or remove the take.")
 
 
 @cache

@@ -10,6 +10,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
+from agent.files import sole_writer, staging_area, sync
 from agent.updates.protocol import Offer
 from firmware_bridge.errors import UserError
 from models.bundle_file import checksum_of
@@ -22,15 +23,18 @@ PEM = serialization.Encoding.PEM
 def generate_key(private_file: Path) -> Path:
     """Write a new pair of keys, and return the public one's file."""
     key, public_file = Ed25519PrivateKey.generate(), private_file.with_name(f"{private_file.name}.pub")
-    for path in (private_file, public_file):
-        if os.path.lexists(path):
-            raise UserError(f"{path} exists, and a key is never overwritten. Choose another name.")
-    private_file.parent.mkdir(parents=True, exist_ok=True)
     private = key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     public = key.public_key().public_bytes(PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
-    for path, pem, mode in [(private_file, private, 0o600), (public_file, public, 0o644)]:
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(pem)
+    with sole_writer(private_file), staging_area(private_file) as staging:
+        for path, pem, mode in [(private_file, private, 0o600), (public_file, public, 0o644)]:
+            if os.path.lexists(path):
+                raise UserError(f"{path} exists, and a key is never overwritten. Choose another name.")
+            (draft := staging / path.name).touch(mode)
+            draft.write_bytes(pem)
+            sync(draft)
+        for path in (private_file, public_file):
+            (staging / path.name).rename(path)
+    sync(private_file.parent)
     return public_file
 
 

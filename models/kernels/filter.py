@@ -11,6 +11,8 @@ class Filter(ABC):
     channels: int
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
+        if np.iscomplexobj(samples):  # a cast would silently keep the real part
+            raise ValueError("samples must be real: filter the amplitude and the phase of complex CSI")
         copy = np.array(samples, np.float32, order="C")  # one layout means one compilation
         # Numba checks no bounds, and a single NaN would stay in a filter's state for good.
         if copy.ndim != 2 or copy.shape[1] != self.channels:

@@ -53,7 +53,9 @@ def test_input_is_left_alone_and_may_have_any_layout(make):
 
 
 @every_filter
-@pytest.mark.parametrize("bad", [np.ones((2, 4)), np.ones(3), [[1, np.nan, 1]], [[1, np.inf, 1]]])
+@pytest.mark.parametrize(
+    "bad", [np.ones((2, 4)), np.ones(3), [[1, np.nan, 1]], [[1, np.inf, 1]], np.ones((1, 3), complex)]
+)
 def test_bad_samples_are_refused_and_leave_no_trace(make, bad):
     process = make(3)
     with pytest.raises(ValueError, match="samples"):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
-from agent.files import write_atomically
+from agent.files import sole_writer, write_atomically
 from agent.mapping.evaluation import Evaluation
 from agent.mapping.evaluation.scoring import Scores
 from agent.mapping.report.charts import ERROR_COLOURS, Curves, colour_limits
@@ -41,8 +41,9 @@ class Group(NamedTuple):
 
 def check_writable(path: Path) -> None:
     """A report replaces an earlier report, and nothing else."""
-    if not path.exists():
-        return
+    with sole_writer(path):
+        if not path.exists():
+            return
     if path.is_file():
         with path.open("rb") as file:
             if SIGNATURE in file.read(1024):

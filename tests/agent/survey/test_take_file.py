@@ -70,6 +70,25 @@ def test_a_damaged_take_is_refused_and_not_taken_for_a_short_one(written, is_fin
         times(path)
 
 
+def test_a_flipped_bit_anywhere_is_refused_or_changes_nothing(survey):
+    with survey.write_take(TakeInfo("day", "desk", point=(1.5, 2.5))) as writer:
+        for t in range(2):
+            writer.write(ODOMETRY, table_chunk(t=t, x=t / 7, y=0, heading=0))
+            writer.sync()
+
+    def contents():
+        return [(take.info, list(take.chunks())) for take in survey.takes()]
+
+    whole, sound, refused = writer.path.read_bytes(), contents(), 0
+    for at, bit in enumerate(np.random.default_rng(0).integers(8, size=len(whole))):
+        writer.path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << bit]) + whole[at + 1 :])
+        try:
+            assert contents() == sound, at
+        except UserError:
+            refused += 1
+    assert 0 < refused < len(whole)  # damage to the index costs nothing
+
+
 @pytest.mark.parametrize(
     ("header", "cause"), [(None, "not a survey"), ("{", "damaged"), ('{"format":99}', "Upgrade")]
 )
