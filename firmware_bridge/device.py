@@ -1,8 +1,8 @@
 """What every kind of device provides: settings, a pure decoder, and ways to get its bytes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -87,6 +87,8 @@ class Device:
     discover: Callable[[], list[dict[str, Any]]] = list
     warm_up: Callable[[], None] = lambda: None  # loads what the first live reading would wait for
     when_silent: str = ""  # likely causes and cures when it opens but gives no reading
+    # In its place, while records do arrive and the decoder drops them for one of these reasons.
+    when_dropped: Mapping[str, str] = field(default_factory=dict)
     min_rate_hz: float = 1.0  # fewer readings than this are a fault
     extras: tuple[type[Reading], ...] = ()  # come with its main readings, and are not counted again
     access: Callable[[Any], Access] = lambda settings: Access()

@@ -76,6 +76,7 @@ class Feed:
     def receive(self, chunk: Chunk, now: float) -> None:
         """What the feed's thread does with each chunk. A simulation on its own clock calls it instead."""
         readings = [reading for reading in self._decoder.decode(chunk) if len(reading)]
+        self.monitor.note_drops(self._decoder.dropped, now)
         if not self.monitor.admit(readings, now):
             return
         with self._lock:

@@ -1,6 +1,7 @@
 """Whether a sensor is delivering, and the likely cause if it is not."""
 
 import math
+from collections import Counter
 from typing import Literal
 
 import msgspec
@@ -34,7 +35,6 @@ class Monitor:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self.why_silent = device.when_silent or "Nothing arrives."
         self.patience_s = max(SILENT_AFTER_S, 1 / device.min_rate_hz)
         self._memory_s = max(RATE_MEMORY_S, self.patience_s)
         self._newest: dict[tuple, tuple[float, Reading]] = {}
@@ -43,6 +43,8 @@ class Monitor:
         self._silent_t = math.inf
         self._count = 0.0
         self._is_stuck = False
+        self._drops: Counter[str] = Counter()
+        self._dropped_t: dict[str, float] = {}  # by the cure
         self.failure: str | None = None
         self.has_ended = False
 
@@ -71,6 +73,17 @@ class Monitor:
                     self._is_stuck = True
         return not self._is_stuck
 
+    def note_drops(self, dropped: Counter[str], now: float) -> None:
+        """The decoder's counts so far tell a device that sends what is useless from one that stopped."""
+        for reason, cure in self._device.when_dropped.items():
+            if dropped[reason] > self._drops[reason]:
+                self._dropped_t[cure] = now
+            self._drops[reason] = dropped[reason]
+
+    def why_silent(self, now: float) -> str:
+        cures = (cure for cure, t in list(self._dropped_t.items()) if now - t < self.patience_s)
+        return next(cures, self._device.when_silent or "Nothing arrives.")
+
     @property
     def steady_rate_hz(self) -> float:
         """As of the last reading. It starts from zero after a silence."""
@@ -93,7 +106,7 @@ class Monitor:
         if self.failure:
             return SensorHealth("failed", 0.0, dropped, self.failure)
         if now > self._silent_t:
-            return SensorHealth("silent", 0.0, dropped, self.why_silent)
+            return SensorHealth("silent", 0.0, dropped, self.why_silent(now))
         if not self._count:
             return SensorHealth("starting", 0.0, dropped)
         flowing_s, least_hz = now - self._flowing_t, self._device.min_rate_hz
@@ -103,7 +116,7 @@ class Monitor:
             stuck = "It repeats the same readings. Unplug it and plug it in again."
             return SensorHealth("stuck", rate_hz, dropped, stuck)
         if flowing_s > self._memory_s and rate_hz < least_hz:
-            slow = f"It should give at least {least_hz:g} readings a second. {self._device.when_silent}"
+            slow = f"It should give at least {least_hz:g} readings a second. {self.why_silent(now)}"
             return SensorHealth("slow", rate_hz, dropped, slow)
         newest = [reading for t, reading in list(self._newest.values()) if now - t < self.patience_s]
         return SensorHealth("ok", rate_hz, dropped, signal=describe_signal(newest))

@@ -188,7 +188,7 @@ def _listen(feeds: list[Feed]) -> tuple[dict[Feed, SensorHealth], dict[Feed, deq
                 if health.state in ("failed", "ended") or now > end:
                     if health.state == "starting":
                         health = msgspec.structs.replace(
-                            health, state="silent", problem=feed.monitor.why_silent
+                            health, state="silent", problem=feed.monitor.why_silent(now)
                         )
                     healths[feed] = health
     finally:

@@ -2,7 +2,7 @@
 
 from firmware_bridge.device import Device
 from firmware_bridge.devices.serial_port import ACCESS
-from firmware_bridge.devices.witmotion.decoder import WitMotionDecoder
+from firmware_bridge.devices.witmotion.decoder import SATURATED, WitMotionDecoder
 from firmware_bridge.devices.witmotion.link import discover
 from firmware_bridge.devices.witmotion.live import WitMotion
 from firmware_bridge.devices.witmotion.log import read_log
@@ -18,7 +18,10 @@ DEVICE = Device(
     recognises=lambda head: family_of(head) is not None,
     connect=WitMotion,
     discover=discover,
-    when_silent="The field reads zero or is saturated. Move the sensor away from magnets and motors.",
+    when_silent="It has stopped sending the field. Check its cable and its supply.",
+    when_dropped={
+        SATURATED: "The field reads zero or is saturated. Move the sensor away from magnets and motors."
+    },
     min_rate_hz=0.9,
     extras=(Inertial, Pressure),
     access=lambda settings: ACCESS,

@@ -23,6 +23,7 @@ from firmware_bridge.logs.unit_checks import PRESSURE_RANGE_HPA
 from firmware_bridge.readings import Inertial, Magnetic, Pressure, Reading
 
 SATURATED_COUNTS = 32767
+SATURATED = "zero or saturated field"
 
 
 class WitMotionDecoder:
@@ -74,7 +75,7 @@ class WitMotionDecoder:
     def _valid_field(self, record: Record) -> tuple[int, ...] | None:
         counts = field_counts(record)
         if counts and not 0 < max(map(abs, counts)) < SATURATED_COUNTS:
-            self.dropped["zero or saturated field"] += 1
+            self.dropped[SATURATED] += 1
             return None
         return counts
 

@@ -16,6 +16,7 @@ from agent.runtime.feed import MAX_WAITING_S, OVERRUN, READ_LEAD_S, Feed
 from agent.runtime.health import Monitor
 from firmware_bridge.device import MAX_WAIT_S, Chunk
 from firmware_bridge.devices.intel5300.encode import encode
+from firmware_bridge.devices.witmotion.encode import encode_records
 from firmware_bridge.errors import UserError
 from firmware_bridge.kinds import device_of
 from firmware_bridge.readings import Magnetic, Odometry, Rssi
@@ -183,3 +184,17 @@ def test_only_a_fast_stream_that_can_wait_is_read_just_before_each_fix(monkeypat
     assert sum(len(reading) for arrival in feed.take() for reading in arrival.readings) == len(heard)
     assert (len(woken) > 25) == rests == bool(woken)
     np.testing.assert_allclose((np.array(woken) + READ_LEAD_S) % 0.1, 0.03, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("then_ut", "until_s", "cause"), [(1e5, 20, "saturated"), (1e5, 11, "stopped"), (0, 0, "stopped")]
+)
+def test_a_witmotion_is_called_saturated_only_while_it_is(then_ut, until_s, cause):
+    feed = Feed(Stream("witmotion", device_of("witmotion").settings()), Wire)
+    feed.monitor.opened(0)
+    for now in np.arange(0, max(until_s, 10), 0.5):
+        record = encode_records([now], [20 + now, 0, then_ut if now >= 10 else -40], [0, 0, 9.8], [0, 0, 0])
+        feed.receive(Chunk(now, record), now)
+    report = feed.health(20)
+    assert report.state == "silent"
+    assert [word for word in ("saturated", "stopped") if word in report.problem] == [cause]
