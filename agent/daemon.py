@@ -13,6 +13,7 @@ from agent.runtime.feed import feeds_for
 from agent.runtime.last_position import LastPosition
 from agent.runtime.part import Part, Tick
 from agent.runtime.signals import Signals
+from agent.runtime.state import close_state
 from agent.runtime.systemd.notify import Heartbeat, notify
 from agent.updates.receiver import trusted_keys
 from agent.updates.swap import starting_bundle
@@ -27,6 +28,7 @@ def serve(config_file: Path, signals: Signals) -> None:
     LastPosition(agent).hint()
     reloader = Reloader(config_file, signals)
     while True:
+        close_state(agent.config)
         agent.parts += [LastPosition(agent), Heartbeat(), reloader]
         agent.run(signals.interrupt)
         signals.interrupt.clear()

@@ -12,7 +12,7 @@ from agent.files import write_atomically
 from agent.runtime.agent import Agent
 from agent.runtime.mqtt.payloads import BAD_JSON
 from agent.runtime.part import Part, Tick
-from agent.runtime.state import state_dir
+from agent.runtime.state import keep_private, make_private_folder, state_dir
 
 SAVE_EVERY_S = 10.0
 MOVED_M = 0.25  # a body that stands does not wear out the flash memory
@@ -60,7 +60,9 @@ class LastPosition(Part):
 
     def _save(self, fix: Fix) -> None:
         try:
+            make_private_folder(self._path.parent)
             write_atomically(self._path, msgspec.json.encode(fix))
+            keep_private(self._path)
             self._problems = []
         except OSError as error:
             self._problems = [f"Cannot keep the last position in {self._path.parent}: {error.strerror}."]

@@ -1,7 +1,5 @@
 """Keeps recent takes, unlabelled, for `adapt`."""
 
-import datetime
-import logging
 import math
 import queue
 import threading
@@ -11,28 +9,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agent.config import Stream
+from agent.runtime.clock import unix_from_monotonic
 from agent.runtime.part import Part, Tick
-from agent.survey.header import HEADER
-from agent.survey.store import Survey
-from agent.survey.take import TakeInfo, TakeWriter
-from firmware_bridge.device import Chunk, Settings
+from agent.survey.shelf import as_table, begin_take, drop_oldest, readings_from_broker
+from firmware_bridge.device import Chunk
 from firmware_bridge.errors import UserError
-from firmware_bridge.logs.tables import table_chunk
-from firmware_bridge.readings import Odometry
 
 if TYPE_CHECKING:
     from agent.runtime.agent import Agent
-
-log = logging.getLogger(__name__)
 
 LONGEST_TAKE_S = 300.0
 TAKES_AT_LEAST = 8  # no take grows past this share of the cap, so that dropping one costs little
 # After this long at one spot, recording pauses until the body moves: the dock would push everything else out.
 LONGEST_STOP_S = 30.0
-LEAD_S = 10.0  # a reading may be dated this long before it arrives
 MAX_WAITING_TICKS = 600
 RECORD_OVERHEAD_BYTES = 64
-ODOMETRY = Stream("odometry", Settings(name="mqtt"))
 
 Batch = list[tuple[Stream, Chunk]]
 
@@ -78,20 +69,15 @@ class Keeper(Part):
         batches = iter(self._waiting.get, None)
         for first in filter(None, batches):
             try:
-                self._write_take(chain([first], batches), first[0][1].t - LEAD_S)
+                self._write_take(chain([first], batches), first[0][1].t)
                 self._problem = None
             except (OSError, UserError) as error:
                 self._problem = f"Cannot keep recent takes in {self._folder}: {error}"
 
     def _write_take(self, batches: Iterator[Batch], zero: float) -> None:
-        survey = (
-            Survey.open(self._folder) if (self._folder / HEADER).exists() else Survey.create(self._folder)
-        )
         take_bytes = self._cap_bytes // TAKES_AT_LEAST
-        _drop_oldest(self._folder, self._cap_bytes - take_bytes)
-        now = datetime.datetime.now()
-        info = TakeInfo(f"{now:%Y-%m-%d}", f"{now:%H:%M:%S.%f}"[:-3], simulated=self._agent.simulated)
-        with TakeWriter(survey.new_take_path(info), info) as take:
+        drop_oldest(self._folder, self._cap_bytes - take_bytes)
+        with begin_take(self._folder, unix_from_monotonic(zero), self._agent.simulated) as take:
             for batch in batches:
                 take_bytes -= sum(len(chunk.data) + RECORD_OVERHEAD_BYTES for _, chunk in batch)
                 if not batch or take_bytes < 0 or batch[0][1].t - zero > LONGEST_TAKE_S:
@@ -101,17 +87,5 @@ class Keeper(Part):
 
 
 def _chunks_of(tick: Tick) -> Batch:
-    batch = [(arrival.stream, arrival.chunk) for arrival in tick.arrivals]
-    decoded = {id(reading) for arrival in tick.arrivals for reading in arrival.readings}
-    for reading in tick.readings:
-        if isinstance(reading, Odometry) and id(reading) not in decoded:
-            x, y, heading = reading.pose.T
-            batch.append((ODOMETRY, table_chunk(t=reading.t, x=x, y=y, heading=heading)))
-    return batch
-
-
-def _drop_oldest(folder: Path, keep_bytes: int) -> None:
-    for path in sorted(folder.glob("takes/*.mcap"), key=lambda path: path.stat().st_mtime, reverse=True):
-        keep_bytes -= path.stat().st_size
-        if keep_bytes < 0:
-            path.unlink()
+    from_devices = [(arrival.stream, arrival.chunk) for arrival in tick.arrivals]
+    return from_devices + [as_table(reading) for reading in readings_from_broker(tick)]
