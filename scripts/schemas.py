@@ -19,6 +19,8 @@ MESSAGES: dict[str, type] = {
     "summary": messages.Summary,
     "hypotheses": messages.Hypotheses,
     "odometry": messages.Odometry,
+    "imu": messages.Imu,
+    "magnetic": messages.Field,
     "pose": messages.Pose,
     "hint": messages.Hint,
     "anchor": messages.Anchor,

@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter, deque
 from functools import partial
+from typing import TypeVar
 
 from paho.mqtt.client import MQTTMessage
 
@@ -13,7 +14,10 @@ from agent.runtime.mqtt.connection import Connection
 from agent.runtime.mqtt.messages import Anchor, AnchorPose, Hint, Input, Odometry, Pose
 from agent.runtime.mqtt.odometry_checks import ClockOffset, HeadingUnit
 from agent.runtime.mqtt.payloads import decoded
+from agent.runtime.mqtt.ros_json import translated
 from agent.runtime.mqtt.topics import device_topic
+
+T = TypeVar("T")
 
 SCHEMAS: dict[str, type[Input | Anchor]] = {
     "odometry": Odometry,
@@ -23,10 +27,42 @@ SCHEMAS: dict[str, type[Input | Anchor]] = {
 }
 MAX_BYTES = 4096
 MAX_AGE_S, MAX_LEAD_S = 5.0, 1.0
-MAX_ODOMETRY_OFFSET_S = 6.5  # either way; within it, the offset of its clock is measured
+MAX_OFFSET_S = 6.5  # of a stream's clock, either way; within it, the offset is measured
 MAX_WAITING = 1000
 # Between two reports, a body may travel this far, plus what this speed allows.
 MAX_STEP_M, MAX_SPEED = 1.0, 20.0
+
+
+class Refused(Exception):
+    """A message is dropped. The text is the reason under which it is counted."""
+
+
+def parsed(message: MQTTMessage, schema: type[T]) -> T:
+    """From our own JSON, or from ROS's."""
+    if len(message.payload) > MAX_BYTES:
+        raise Refused("too large")
+    if (sent := decoded(message.payload, schema) or translated(message.payload, schema)) is None:
+        raise Refused("malformed")
+    return sent
+
+
+def corrected_time(message: MQTTMessage, stamp: float | None, now: float, clock: ClockOffset) -> float:
+    """On our clock, for one of a steady stream of messages, whose own clock can therefore be measured."""
+    t = _dated(message, stamp, now, MAX_OFFSET_S, MAX_OFFSET_S)
+    if not message.retain:  # which may have waited any time
+        clock.measure(t, now)
+    return now if stamp is None else clock.corrected(t, now)
+
+
+def _dated(
+    message: MQTTMessage, stamp: float | None, now: float, max_age_s: float, max_lead_s: float
+) -> float:
+    t = now if stamp is None else monotonic_from_unix(stamp)
+    if now - t > max_age_s or (message.retain and stamp is None):
+        raise Refused("stale")
+    if t - now > max_lead_s:
+        raise Refused("from the future")
+    return t
 
 
 class Inputs:
@@ -54,38 +90,27 @@ class Inputs:
         return [self._waiting.popleft() for _ in range(len(self._waiting))]
 
     def _receive(self, leaf: str, message: MQTTMessage) -> None:
-        if fault := self._queue(SCHEMAS[leaf], message):
-            self.dropped[f"{leaf}: {fault}"] += 1
+        try:
+            self._queue(SCHEMAS[leaf], message)
+        except Refused as reason:
+            self.dropped[f"{leaf}: {reason}"] += 1
 
-    def _queue(self, schema: type[Input | Anchor], message: MQTTMessage) -> str | None:
+    def _queue(self, schema: type[Input | Anchor], message: MQTTMessage) -> None:
         now = time.monotonic()
-        if len(message.payload) > MAX_BYTES:
-            return "too large"
-        sent: Input | Anchor | None = decoded(message.payload, schema)
-        if sent is None:
-            return "malformed"
+        sent: Input | Anchor = parsed(message, schema)
         if (pose := self._placed(sent) if isinstance(sent, Anchor) else sent) is None:
-            return "unknown dock"
-        t = now if pose.t is None else monotonic_from_unix(pose.t)
-        max_age_s, max_lead_s = (
-            (MAX_ODOMETRY_OFFSET_S,) * 2 if schema is Odometry else (MAX_AGE_S, MAX_LEAD_S)
-        )
-        if now - t > max_age_s or (message.retain and pose.t is None):
-            return "stale"
-        if t - now > max_lead_s:
-            return "from the future"
+            raise Refused("unknown dock")
         if isinstance(pose, Odometry):
-            if not message.retain:  # which may have waited any time
-                self._clock.measure(t, now)
-            t = now if pose.t is None else self._clock.corrected(t, now)
+            t = corrected_time(message, pose.t, now, self._clock)
             self._heading_unit.hear(t, pose)
         else:
-            t = min(t, now)
+            t = min(_dated(message, pose.t, now, MAX_AGE_S, MAX_LEAD_S), now)
         if schema in (Odometry, Pose) and self._has_jumped(t, pose):
-            return "a jump"
+            raise Refused("a jump")
         is_full = len(self._waiting) == MAX_WAITING
         self._waiting.append((t, pose))  # which pushes the oldest out
-        return "too many" if is_full else None
+        if is_full:
+            raise Refused("too many")
 
     def _placed(self, anchor: Anchor) -> AnchorPose | None:
         spot = anchor if anchor.dock is None else self._docks.get(anchor.dock)

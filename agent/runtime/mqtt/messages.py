@@ -9,6 +9,9 @@ from agent.estimator.drift import Drift
 from agent.estimator.fix import State
 from agent.runtime.health import SensorHealth
 
+MIN_HINT_RADIUS_M, MAX_HINT_RADIUS_M = 1e-3, 1e4
+Component = Annotated[float, msgspec.Meta(ge=-1e4, le=1e4)]  # of a sensor's vector
+
 
 class Input(msgspec.Struct, kw_only=True):
     """What every message from the robot holds."""
@@ -37,7 +40,28 @@ class Odometry(Input, kw_only=True):
 class Hint(Pose, kw_only=True):
     """On `hint`: a guess at where the body is."""
 
-    radius: Annotated[float, msgspec.Meta(ge=1e-3, le=1e4)] = 1.0
+    radius: Annotated[float, msgspec.Meta(ge=MIN_HINT_RADIUS_M, le=MAX_HINT_RADIUS_M)] = 1.0
+
+
+class Imu(msgspec.Struct, kw_only=True):
+    """On `imu`: acceleration in m/s², with gravity, and rotation in rad/s."""
+
+    t: float | None = None
+    ax: Component
+    ay: Component
+    az: Component
+    gx: Component
+    gy: Component
+    gz: Component
+
+
+class Field(msgspec.Struct, kw_only=True):
+    """On `magnetic`: the field in µT."""
+
+    t: float | None = None
+    mx: Component
+    my: Component
+    mz: Component
 
 
 class Anchor(msgspec.Struct, kw_only=True):

@@ -1,15 +1,22 @@
 import json
+import math
 import time
 from contextlib import closing, contextmanager
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 from agent.config import Config, Mqtt
 from agent.runtime.mqtt.connection import Connection
 from agent.runtime.mqtt.inputs import MAX_WAITING, Inputs
+from agent.runtime.mqtt.messages import Field, Hint, Imu, Odometry
+from agent.runtime.mqtt.ros_json import translated
 from agent.runtime.mqtt.topics import device_topic
 from tests.support.broker import Subscriber, wait_for
 from tests.support.robot import running, wired_agent
+from tests.support.ros_json import ros_json
 
 POSE = {"x": 1, "y": 2, "heading": 0.5}
 
@@ -97,3 +104,57 @@ def test_a_pose_names_its_floor_and_may_jump_to_another(broker):
 
 def test_names_stay_one_level_of_a_topic():
     assert device_topic("hall/2", "#+ 100%", "status") == "wayfix/hall%2F2/%23%2B 100%25/status"
+
+
+def ros_pose(x, y, heading, roll=0.0, pitch=0.0):
+    quaternion = Rotation.from_euler("ZYX", [heading, pitch, roll]).as_quat().tolist()
+    return {"position": {"x": x, "y": y}, "orientation": dict(zip("xyzw", quaternion, strict=True))}
+
+
+@pytest.mark.parametrize(
+    ("leaf", "ros_type"),
+    [
+        ("odometry", "nav_msgs/msg/Odometry"),
+        ("pose", "nav_msgs/msg/Odometry"),
+        ("pose", "geometry_msgs/msg/PoseStamped"),
+        ("pose", "geometry_msgs/msg/PoseWithCovarianceStamped"),
+        ("hint", "geometry_msgs/msg/PoseWithCovarianceStamped"),
+        ("anchor", "geometry_msgs/msg/PoseStamped"),
+    ],
+)
+def test_ros_json_is_taken_at_its_stamp(broker, leaf, ros_type):
+    pose = ros_pose(1.5, -2.5, 2.0)
+    if ros_type != "geometry_msgs/msg/PoseStamped":
+        pose = {"pose": pose, "covariance": [0.25] * 35 + [math.nan]}
+    with listening(broker, leaf) as (inputs, publish):
+        publish(ros_json(ros_type, 12.0, pose=pose))  # simulated time
+        publish(ros_json(ros_type, stamp := time.time(), pose=pose))
+        publish(ros_json(ros_type, 0.0, pose=pose))
+        taken = []
+        wait_for(lambda: taken.extend(inputs.take()) or len(taken) == 2)
+    assert inputs.dropped == {f"{leaf}: stale": 1}
+    (_, stamped), (_, unstamped) = taken
+    assert (stamped.x, stamped.y, stamped.heading) == pytest.approx((1.5, -2.5, 2.0))
+    assert stamped.t == pytest.approx(stamp, abs=1e-6) and unstamped.t is None
+    assert leaf != "hint" or stamped.radius == pytest.approx(1.224)
+
+
+def from_ros(schema, ros_type, **fields):
+    return translated(json.dumps(ros_json(ros_type, 5.5, **fields)).encode(), schema)
+
+
+@given(st.floats(-3.1, 3.1), st.floats(-1, 1), st.floats(-1, 1))
+def test_a_tilted_ros_pose_keeps_its_heading(heading, roll, pitch):
+    pose = {"pose": ros_pose(0, 0, heading, roll, pitch)}
+    assert from_ros(Odometry, "nav_msgs/msg/Odometry", pose=pose).heading == pytest.approx(heading, abs=1e-9)
+
+
+def test_what_ros_never_set_is_not_believed():
+    unset = {"pose": {"position": {"x": 1.0}}}
+    assert from_ros(Odometry, "nav_msgs/msg/Odometry", pose=unset) is None
+    hint = from_ros(Hint, "geometry_msgs/msg/PoseWithCovarianceStamped", pose=unset)
+    assert hint == Hint(t=5.5, x=1, y=0, heading=None, radius=1)
+    assert from_ros(Odometry, "nav_msgs/msg/Odometry", pose={"pose": ros_pose(math.nan, 0, 0)}) is None
+    assert from_ros(Imu, "sensor_msgs/msg/Imu", angular_velocity_covariance=[-1.0] * 9) is None
+    assert from_ros(Field, "sensor_msgs/msg/MagneticField", magnetic_field={"x": 45.0}) is None  # not tesla
+    assert from_ros(Odometry, "sensor_msgs/msg/Imu") is None
