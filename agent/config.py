@@ -144,6 +144,12 @@ class Updates(Section, kw_only=True, frozen=True):
     probation_s: Annotated[float, msgspec.Meta(ge=1, le=86400)] = 30.0  # of tracking, for a new bundle
 
 
+class Recorder(Section, kw_only=True, frozen=True):
+    disk_mb: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 200.0  # of incidents; 0 turns it off
+    memory_mb: Annotated[float, msgspec.Meta(ge=1, le=500)] = 10.0
+    pictures: bool = False
+
+
 class Stream(NamedTuple):
     """One device's bytes: a `[[sensor]]` table, or a channel of a take."""
 
@@ -165,6 +171,7 @@ class Config(Section, kw_only=True, frozen=True):
     simulated: bool = False  # marks every take and fix
     mqtt: Mqtt = Mqtt()
     updates: Updates = msgspec.field(default_factory=Updates)
+    recorder: Recorder = Recorder()
     sensor: list[dict[str, Any]] = []  # checked by `streams`, against each kind's own keys
     zone: Annotated[list[Zone], msgspec.Meta(max_length=1000)] = []
     dock: Annotated[list[Dock], msgspec.Meta(max_length=1000)] = []

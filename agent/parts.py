@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from agent.incidents.chronicle import Chronicle
 from agent.runtime.drift_watch import DriftWatch
 from agent.runtime.hypotheses import HypothesesPublisher
 from agent.runtime.outputs.home_assistant import Discovery
@@ -10,7 +11,7 @@ from agent.runtime.outputs.vda5050 import Visualization
 from agent.runtime.outputs.zone_events import ZoneEvents
 from agent.runtime.outputs.zones import Zones
 from agent.runtime.part import Part
-from agent.runtime.state import state_dir
+from agent.runtime.state import RECENT, state_dir
 from agent.updates.receiver import Receiver
 from agent.updates.swap import Swapper
 
@@ -26,12 +27,15 @@ def parts_for(agent: "Agent") -> list[Part]:
     parts.append(Receiver(agent))
     parts.append(HypothesesPublisher(agent))
     parts.append(DriftWatch(agent))
+    parts.append(chronicle := Chronicle(agent))
+    if agent.config.recorder.disk_mb:
+        from agent.incidents.recorder import FlightRecorder
+
+        parts.append(FlightRecorder(agent, chronicle))
     if agent.config.keep_takes_mb:
         from agent.survey.keeper import Keeper
 
-        parts.append(
-            Keeper(agent, state_dir(agent.config) / "recent", round(agent.config.keep_takes_mb * 1e6))
-        )
+        parts.append(Keeper(agent, state_dir(agent.config) / RECENT, round(agent.config.keep_takes_mb * 1e6)))
     return parts + _formats_for(agent)
 
 

@@ -24,6 +24,7 @@ MESSAGES: dict[str, type] = {
     "pose": messages.Pose,
     "hint": messages.Hint,
     "anchor": messages.Anchor,
+    "record": messages.RecordRequest,
     protocol.OFFER: protocol.Offer,
     protocol.REPORT: protocol.Report,
 }

@@ -49,7 +49,9 @@ class Agent:
         self.parts: list[Part] = [Fit(self)]
         self._cameras = [Throttle(feed) for feed in feeds if feed.stream.kind in KINDS_OF["camera"]]
         self._others = [Throttle(feed) for feed in feeds if feed.stream.kind not in KINDS_OF["camera"]]
+        self.status: Status | None = None  # the last published
         self._pictures: list[Arrival] | None = None  # those heard ahead of the coming tick
+        self._pictures_t = 0.0
         self._throttled_for: Bundle | None = None
         self._most_packets_hz = math.inf
         self._suspend = SuspendWatch()
@@ -105,14 +107,15 @@ class Agent:
         if self._announced != self.connection.connections:
             self._status_due, self._announced = now, self.connection.connections
             self._ask_parts(lambda part: part.connected())
-        tick = Tick(now, arrivals + (pictures or []), readings + _readings_of(pictures or []), hints, fix)
+        ahead_t, pictures = self._pictures_t if pictures else None, pictures or []
+        tick = Tick(now, arrivals + pictures, readings + _readings_of(pictures), hints, fix, ahead_t, slept_s)
         self._ask_parts(lambda part: part.tick(tick))
         if now >= self._status_due:
             self._status_due = now + STATUS_PERIOD_S
             self._publish_status(now, fix)
 
     def _hear_pictures(self, now: float) -> None:
-        self._pictures = self._take_arrivals(now, self._cameras)
+        self._pictures, self._pictures_t = self._take_arrivals(now, self._cameras), now
         if self._pictures:
             for reading in _readings_of(self._pictures):
                 self.engine.hear(reading)
@@ -179,7 +182,7 @@ class Agent:
             if health.state == "ok" and any(old.startswith(f"{name} is ") for old in self._problems):
                 log.info("%s works again.", name)
         self._problems = set(problems)
-        status = Status(
+        self.status = Status(
             online=True,
             t=fix.t,
             state=fix.state,
@@ -192,7 +195,7 @@ class Agent:
             dropped_inputs=dict(dropped_inputs),
             **extras,
         )
-        self.connection.publish(self.topic("status"), msgspec.json.encode(status), retain=True)
+        self.connection.publish(self.topic("status"), msgspec.json.encode(self.status), retain=True)
 
     def topic(self, leaf: str) -> str:
         return device_topic(self.config.site, self.config.device, leaf)

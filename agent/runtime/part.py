@@ -14,6 +14,8 @@ class Tick(NamedTuple):
     readings: list[Reading]  # all that the engine heard: those of the arrivals, and odometry from the broker
     hints: list[Hint]
     fix: Fix  # as published
+    ahead_t: float | None = None  # when the engine heard the pictures, if it was before the tick
+    slept_s: float = 0.0  # in a suspend just before it
 
 
 class Part:

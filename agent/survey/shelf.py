@@ -17,6 +17,7 @@ from firmware_bridge.readings import Inertial, Magnetic, Mount, Odometry, Readin
 
 LEAD_S = 10.0  # a reading may be dated this long before it arrives
 BROKER = "mqtt"  # names the streams of what the robot publishes
+BROKER_ODOMETRY = Stream("odometry", Settings(name=BROKER))
 TABLES: dict[type[Reading], tuple[str, tuple[tuple[str, ...], ...]]] = {
     Odometry: ("odometry", (POSE,)),
     Magnetic: ("magnetic", (FIELD,)),

@@ -84,6 +84,19 @@ class AnchorPose(Pose, kw_only=True):
     """An `Anchor`, with its dock looked up."""
 
 
+class RecordRequest(msgspec.Struct):
+    """On `record`: asks the flight recorder to write its last two minutes."""
+
+    note: Annotated[str, msgspec.Meta(max_length=200)] = ""
+
+
+class Recorded(msgspec.Struct):
+    """The incident that the flight recorder wrote last."""
+
+    t: float
+    trigger: str
+
+
 class Update(msgspec.Struct, omit_defaults=True):
     """What became of the bundle that was installed last."""
 
@@ -106,6 +119,7 @@ class Status(msgspec.Struct, kw_only=True, omit_defaults=True):
     update: Update | None = None
     zones: list[str] = []  # those that the body was last known to be in
     drift: Drift | None = None
+    incident: Recorded | None = None
     problems: list[str] = []
     dropped_inputs: dict[str, int] = {}
 

@@ -1,0 +1,1 @@
+"""The flight recorder: what changed and why, the last two minutes in memory, and their files."""
