@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -38,19 +39,29 @@ class Entry(msgspec.Struct, kw_only=True):
     route: list[Point] = []  # of a moving take, thinned
     floor: str | None = None
     route_floors: list[str | None] = []  # of each point of the route
+    route_gaps: list[int] = []  # the points of the route to which the way has no labels
     anchors: list[Anchor] = []
     start: float = 0.0  # on the take's clock
     seconds: float = 0.0
     sensors: list[str] = []
     simulated: bool = False
     problem: str | None = None
+    warnings: list[str] = []  # given when it was recorded
 
     @property
     def label(self) -> str:
         if self.anchors and not self.route:
             return describe_anchors(self.anchors, self.floor)
-        where = Route(self.route, self.route_floors) if self.route else describe_label(self.point, self.place)
+        route = Route(self.route, self.route_floors, self.route_gaps)
+        where = route if self.route else describe_label(self.point, self.place)
         return f"{where}{describe_floors(self.route_floors or [self.floor])}"
+
+
+class Labels(NamedTuple):
+    """All that an edit of a take can change."""
+
+    info: TakeInfo
+    anchors: list[Anchor]
 
 
 def counted(count: int, noun: str) -> str:
@@ -99,13 +110,16 @@ def entry_of(path: Path) -> Entry:
                 for truth in TRUTH.decoder(stream.settings).decode(chunk):
                     assert isinstance(truth, Truth)
                     floors = [""] * len(truth) if truth.floor is None else truth.floor.tolist()
-                    for (x, y), floor in zip(truth.pose[:, :2].tolist(), floors, strict=True):
-                        route.extend((x, y), floor or take.info.floor)
+                    for t, (x, y, _), floor in zip(
+                        truth.t.tolist(), truth.pose.tolist(), floors, strict=True
+                    ):
+                        route.extend(t, (x, y), floor or take.info.floor)
             elif stream.kind == ANCHORS.kind:
                 anchors += device_of(stream.kind).decoder(stream.settings).decode(chunk)
             else:
                 streams.add(str(stream))
                 first_t, last_t = min(first_t, chunk.t), max(last_t, chunk.t)
+        warnings = take.warnings()
     except UserError as error:
         return Entry(number=number, problem=str(error))
     info = take.info
@@ -118,11 +132,13 @@ def entry_of(path: Path) -> Entry:
         route=route.points,
         floor=info.floor,
         route_floors=route.floors,
+        route_gaps=route.gaps,
         anchors=anchors_in(anchors),
         start=first_t if streams else 0.0,
         seconds=round(max(last_t - first_t, 0.0), 1),
         sensors=sorted(streams),
         simulated=info.simulated,
+        warnings=warnings,
     )
 
 
@@ -130,6 +146,7 @@ def table(entries: list[Entry]) -> str:
     rows: list[tuple[str, ...]] = [("take", "visit", "name", "label", "seconds", "sensors")]
     for entry in entries:
         sensors = " ".join(entry.sensors) + " (simulated)" * entry.simulated
+        sensors += f" ({counted(len(entry.warnings), 'warning')})" * bool(entry.warnings)
         cells = (entry.visit, entry.name, entry.label, f"{entry.seconds:.1f}", entry.problem or sensors)
         rows.append((str(entry.number), *(cell if cell.isprintable() else repr(cell) for cell in cells)))
     return _aligned(rows)
@@ -205,13 +222,31 @@ def relabel(
     return f"Take {number} is now {now}. It was {was}."
 
 
+def labels_of(survey: Survey, number: int) -> Labels:
+    return _labels(Take.open(_find(survey, KEPT, number)))
+
+
+def _labels(take: Take) -> Labels:
+    return Labels(take.info, anchors_in(take.readings([ANCHORS.kind])))
+
+
+def put_labels_back(survey: Survey, number: int, before: Labels, after: Labels) -> None:
+    """Undo the edit that turned `before` into `after`, and that kept the take's name."""
+    path = _find(survey, KEPT, number)
+    with _at_rest(path):
+        take = Take.open(path)
+        if _labels(take) != after:
+            raise UserError(f"Take {number} has been changed since, so it is left as it is.")
+        _rewrite(survey, take, *before)
+
+
 @contextmanager
 def changing_anchors(survey: Survey, number: int) -> Iterator[tuple[Take, list[Anchor]]]:
     """A take and its anchors. The list is stored as the block leaves it, unless that fails."""
     path = _find(survey, KEPT, number)
     with _at_rest(path):
         take = Take.open(path)
-        anchors = anchors_in(take.readings([ANCHORS.kind]))
+        anchors = _labels(take).anchors
         yield take, anchors
         _rewrite(survey, take, take.info, anchors)
 
@@ -302,6 +337,7 @@ def _rewrite(survey: Survey, take: Take, info: TakeInfo, anchors: list[Anchor] |
                     writer.write(stream, chunk)
             for anchor in anchors or []:
                 writer.write(ANCHORS, anchor.chunk())
+            writer.keep_warnings(take.warnings())
         writer.path.replace(take.path)
     sync(take.path.parent)
 

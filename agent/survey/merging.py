@@ -63,6 +63,7 @@ def _copy_take(take: Take, target: Survey, prefix: str, summary: Summary) -> Non
             writer.write(stream, chunk)
             for reading in readings:
                 summary.count(reading, stream.kind)
+        writer.keep_warnings(take.warnings())
     if take.info.point:
         summary.cover(np.array([take.info.point]))
     summary.takes += 1

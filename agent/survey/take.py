@@ -35,6 +35,7 @@ R = TypeVar("R", bound=Reading)
 Labels = TypeVar("Labels", bound=Truth)
 
 MAX_RECORD_BYTES = 256 << 20
+WARNINGS = "wayfix.warnings"
 MCAP_MAGIC = b"\x89MCAP0\r\n"
 
 
@@ -75,6 +76,11 @@ class TakeWriter(AbstractContextManager):
             self._channels[topic] = self._mcap.register_channel(topic, encoding, schema, metadata)
         time_ns = max(0, round((chunk.t - self._first_t) * 1e9))
         self._mcap.add_message(self._channels[topic], time_ns, chunk.data, time_ns)
+
+    def keep_warnings(self, warnings: list[str]) -> None:
+        """What the surveyor was told about the take."""
+        if warnings:
+            self._mcap.add_metadata(WARNINGS, {str(n): text for n, text in enumerate(warnings, 1)})
 
     def _table_schema(self, kind: str, chunk: Chunk) -> int:
         """Viewers such as Foxglove offer only the fields that a schema names."""
@@ -120,6 +126,10 @@ class Take:
 
     def __str__(self) -> str:
         return f"{self.info.visit}/{self.info.name}"
+
+    def warnings(self) -> list[str]:
+        records = (r for r in _records(self.path, skip_messages=True) if isinstance(r, Metadata))
+        return [text for record in records if record.name == WARNINGS for text in record.metadata.values()]
 
     def chunks(self) -> Iterator[tuple[Stream, Chunk]]:
         streams: dict[int, Stream] = {}
@@ -197,11 +207,13 @@ def _in_time_order(reading: R) -> R:
     return reading if np.all(np.diff(reading.t) >= 0) else reading[np.argsort(reading.t, kind="stable")]
 
 
-def _records(path: Path) -> Iterator[McapRecord]:
+def _records(path: Path, skip_messages: bool = False) -> Iterator[McapRecord]:
     """Those before the index, which only repeats them and is read with no checksum."""
     with path.open("rb") as file:
         try:
-            records = StreamReader(file, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES).records
+            records = StreamReader(
+                file, emit_chunks=skip_messages, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES
+            ).records
             yield from takewhile(lambda record: not isinstance(record, DataEnd), records)
         # A damaged length asks for more memory than there is.
         except (McapError, ValueError, ZstdError, struct.error, MemoryError, OverflowError) as error:

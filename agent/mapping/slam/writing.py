@@ -21,6 +21,7 @@ def write_mapped(source: Survey, mapped: Mapped, target: Survey) -> None:
                 writer.write(stream, chunk)
             if path := mapped.paths.get(number):
                 _write_path(path[path.t >= take.info.first_t], writer)
+            writer.keep_warnings(take.warnings())
     adrift = mapped.solver.graph.adrift
     is_one_floor = len(mapped.floors) == 1
     for floor, plan in load_plans(source.folder).items():

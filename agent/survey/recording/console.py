@@ -113,7 +113,8 @@ class Console:
             answer = ask(f"Walk to {labels[len(walk.marks)]}. Press Enter as you pass it.")
             if answer is None or self._session.outcome:
                 break
-            say(self._session.mark())
+            is_labelled, said = self._session.mark()
+            (say if is_labelled else warn)(said)
 
     def report(self) -> None:
         """End the take, and say how it went, once."""

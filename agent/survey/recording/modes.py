@@ -18,7 +18,7 @@ from agent.survey.editing import (
     describe_label,
 )
 from agent.survey.reckoning import DeadReckoning, Sketch
-from agent.survey.recording.legs import MAX_SPEED_M_S, Mark, leg_between
+from agent.survey.recording.legs import MAX_ODOMETRY_GAP_S, MAX_SPEED_M_S, Mark, leg_between
 from agent.survey.recording.tally import Tally
 from agent.survey.route import Point, Route
 from firmware_bridge.device import Chunk
@@ -114,6 +114,7 @@ class Walking(Mode):
         self.waypoints = [checked_point(point) for point in waypoints]
         self.marks = [Mark(0.0, *waypoints[0])]
         self._odometry: list[tuple[float, float, float, float]] = []
+        self._unlabelled_until_s = -math.inf
 
     def hear(self, t: float, message: Input) -> list[Chunk]:
         if isinstance(message, Odometry):
@@ -127,16 +128,24 @@ class Walking(Mode):
             return [], f"That was too soon after waypoint {len(self.marks)}, so it does not count."
         self.marks.append(end)
         odometry = np.reshape(sorted(self._odometry), (-1, 4))
-        del self._odometry[:-1]
+        self._odometry = [row for row in self._odometry if row[0] >= end.t - MAX_ODOMETRY_GAP_S]
         try:
             leg = leg_between(start, end, odometry)
         except UserError as error:
             self.doubts.append(f"The leg to waypoint {len(self.marks)} has no labels: {error}.")
+            # Training would bridge a shorter gap with a straight line, which is the very leg that is refused.
+            self._unlabelled_until_s = self.route.last_t + MAX_LABEL_GAP_S
             return [], self.doubts[-1]
-        for x, y in leg.pose[:, :2].tolist():
-            self.route.extend((x, y), self.floor)
-        x, y, heading = leg.pose[1:].T  # the first instant is the last of the leg before
-        chunks = list(table_chunks({"t": leg.t[1:], "x": x, "y": y, "heading": heading}))
+        is_new = leg.t > max(self.route.last_t, self._unlabelled_until_s)
+        t, (x, y, heading) = leg.t[is_new], leg.pose[is_new].T
+        if not len(t):
+            self.doubts.append(
+                f"The leg to waypoint {len(self.marks)} has no labels: it is too near the gap."
+            )
+            return [], self.doubts[-1]
+        for at, point in zip(t.tolist(), zip(x.tolist(), y.tolist(), strict=True), strict=True):
+            self.route.extend(at, point, self.floor)
+        chunks = list(table_chunks({"t": t, "x": x, "y": y, "heading": heading}))
         return chunks, f"Waypoint {len(self.marks)} of {len(self.waypoints)}, by {leg.by}."
 
     def is_done(self, now_s: float, tallies: list[Tally]) -> bool:
@@ -209,7 +218,7 @@ class Driven(Roaming):
         super().__init__(seconds, start)
         self._last: Mark | None = None
         self._labelled_s = 0.0
-        self._jumps_t: list[float] = []
+        self._has_jumped = self._has_gaps = False
 
     def hear(self, t: float, message: Input) -> list[Chunk]:
         last = self._last
@@ -217,22 +226,24 @@ class Driven(Roaming):
             return []
         floor = message.floor or self.floor
         if last and floor == self.route.floors[-1]:
-            self._labelled_s += t - last.t if t - last.t <= MAX_LABEL_GAP_S else 0
-            if math.dist(last[1:], (message.x, message.y)) > MAX_POSE_JUMP_M + MAX_SPEED_M_S * (t - last.t):
-                self._jumps_t.append(t)
+            if t - last.t <= MAX_LABEL_GAP_S:
+                self._labelled_s += t - last.t
+            else:
+                self._has_gaps = True
+            reach_m = MAX_POSE_JUMP_M + MAX_SPEED_M_S * (t - last.t)
+            if math.dist(last[1:], (message.x, message.y)) > reach_m and not self._has_jumped:
+                self._has_jumped = True
+                self.doubts.append(f"The pose jumped at {t:.0f} s. If the robot was lost, remove the take.")
         self._last = Mark(t, message.x, message.y)
-        self.route.extend((message.x, message.y), floor)
+        self.route.extend(t, (message.x, message.y), floor)
         heading = math.nan if message.heading is None else message.heading
         named = {"floor": message.floor} if message.floor else {}
         return [table_chunk(t=t, x=message.x, y=message.y, heading=heading, **named)]
 
     def conclude(self, now_s: float) -> str:
-        if self.route.points and self._labelled_s < WELL_LABELLED * now_s - MAX_LABEL_GAP_S:
-            self.doubts.append(
-                f"Poses label only {self._labelled_s:.0f} s of {now_s:.0f}. Publish `pose` every second."
-            )
-        if self._jumps_t:
-            self.doubts.append(
-                f"The pose jumped at {self._jumps_t[0]:.0f} s. If the robot was lost, remove the take."
+        have_stopped = self._has_gaps or now_s - self.route.last_t > MAX_LABEL_GAP_S
+        if self.route.points and (have_stopped or self._labelled_s < WELL_LABELLED * now_s - MAX_LABEL_GAP_S):
+            self.doubts.insert(
+                0, f"Poses label only {self._labelled_s:.0f} s of {now_s:.0f}. Publish `pose` every second."
             )
         return super().conclude(now_s)

@@ -121,7 +121,6 @@ class Recorder:
 
     def finish(self, now: float, causes: dict[str, str]) -> Outcome:
         """`causes` holds what is known to be wrong with each sensor."""
-        self._writer.close()
         seconds = now - self.began_t
         label, faults, doubts = self.mode.conclude(seconds), [], list(self.mode.doubts)
         for name, tally in self.tallies.items():
@@ -136,6 +135,8 @@ class Recorder:
                 )
             elif tally.weak_links:
                 doubts.append(f"{name} hardly heard {', '.join(tally.weak_links)}: off, or out of range.")
+        self._writer.keep_warnings(faults + doubts)
+        self._writer.close()
         if not any(tally.count for tally in self.tallies.values()):
             self._writer.path.unlink()
             return Outcome(None, "No sensor gave a reading, so no take was kept.", faults, [])
@@ -148,7 +149,7 @@ class Recorder:
         )
 
     def abandon(self, error: Exception) -> Outcome:
-        with suppress(OSError, ValueError):  # it fails again, or is closed already
-            self._writer.close()
         fault = f"Recording failed: {error}. What was saved before is kept."
+        with suppress(OSError, ValueError), self._writer:  # it fails again, or is closed already
+            self._writer.keep_warnings([fault])
         return Outcome(self.number, f"Take {self.number} was cut short.", [fault], [])

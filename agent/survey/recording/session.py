@@ -31,11 +31,12 @@ from firmware_bridge import readings
 from firmware_bridge.devices.wifi.settings import MIN_SCAN_INTERVAL_S, WifiSettings
 from firmware_bridge.errors import UserError
 from firmware_bridge.floors import find_floor
+from models.recording import MAX_LABEL_GAP_S
 
 log = logging.getLogger(__name__)
 
 TICK_S = 0.05
-POSE_IS_FRESH_S = 5.0
+MOTION_IS_FRESH_S = 5.0
 MAX_SHOWN_POINTS = 1500
 AGENT_HOLDS_SENSORS = (
     "`wayfix run` is running and holds the sensors. Stop it, or its service, while you survey."
@@ -49,12 +50,14 @@ class Progress(msgspec.Struct, frozen=True):
     seconds: float | None
     counts: list[str]
     point: Point | None
-    route: list[Point]
+    stretches: list[list[Point]]  # of its route, on the floor where it is now
     waypoints: list[Point]
     marked: int
     floor: str | None  # where it is now
     anchors: list[Anchor]
-    coverage: str | None  # of a take with no poses, whose `route` is dead reckoning
+    coverage: str | None  # of a take with no poses, whose route is dead reckoning
+    obstacles: list[str]  # what it lacks now
+    doubts: list[str]  # so far
 
 
 class Session:
@@ -82,7 +85,7 @@ class Session:
 
     @property
     def hears_poses(self) -> bool:
-        return time.monotonic() - self._pose_t <= POSE_IS_FRESH_S
+        return time.monotonic() - self._pose_t <= MAX_LABEL_GAP_S
 
     def obstacles(self, mode: Mode | None = None) -> list[str]:
         """What a take would lack now."""
@@ -116,7 +119,7 @@ class Session:
                 return f"No usable poses on {pose} ({refused}). Check their fields and clock."
             if mode.route.points:
                 return f"No poses. {offline or f'They have stopped on {pose}.'}"
-        if time.monotonic() - self._motion_t <= POSE_IS_FRESH_S:
+        if time.monotonic() - self._motion_t <= MOTION_IS_FRESH_S:
             return None
         if refused := self._refused("odometry"):
             return f"No usable odometry on {odometry} ({refused}). Check its fields and clock."
@@ -161,26 +164,27 @@ class Session:
             streams = [feed.stream for feed in self._feeds]
             self.outcome, self._recorder = None, Recorder(self.survey, info, mode, streams, time.monotonic())
 
-    def mark(self) -> str:
-        """The walk has reached its next waypoint."""
+    def mark(self, ago_s: float = 0.0) -> tuple[bool, str]:
+        """The walk has reached its next waypoint. Returns whether that labelled a leg, and how it went."""
         now = time.monotonic()
         with self._changed:
             self._collect()
             recorder = self._recorder
             if not (recorder and isinstance(recorder.mode, Walking)):
                 raise UserError("No walk is being recorded.")
-            truth, said = recorder.mode.mark(now - recorder.began_t)
+            truth, said = recorder.mode.mark(now - ago_s - recorder.began_t)
             recorder.label(truth)
             recorder.save(now, at_once=True)
             if recorder.is_done(now):
                 self._finish(recorder)
-            return said
+            return bool(truth), said
 
-    def anchor(self, spot: Spot) -> str:
-        """The body is there now."""
-        now = time.monotonic()
+    def anchor(self, spot: Spot, ago_s: float = 0.0) -> str:
+        """The body is there now, or was a moment ago."""
+        t = time.monotonic() - ago_s
         with self._changed:
-            anchor = self._recording().anchor(now, spot)
+            recorder = self._recording()
+            anchor = recorder.anchor(max(t, recorder.began_t), spot)
             return f"Anchor {anchor}." if anchor else "That anchor is there already."
 
     def withdraw_anchor(self) -> str:
@@ -204,21 +208,23 @@ class Session:
             return self._changed.wait_for(lambda: self.outcome, timeout_s)
 
     def progress(self) -> Progress | None:
-        if not (recorder := self._recorder):
-            return None
-        mode = recorder.mode
-        waypoints, marks = (mode.waypoints, mode.marks) if isinstance(mode, Walking) else ([], [])
         with self._changed:
+            if not (recorder := self._recorder):
+                return None
+            mode = recorder.mode
+            waypoints, marks = (mode.waypoints, mode.marks) if isinstance(mode, Walking) else ([], [])
             counts = list(map(str, recorder.tallies.values()))
             floor = mode.route.floors[-1] if mode.route.floors else mode.floor
-            route, coverage = mode.route.on(floor), None
+            route, coverage = mode.route, None
             elapsed_s = time.monotonic() - recorder.began_t
             anchors = list(mode.anchors) if isinstance(mode, Roaming) else []
-            if isinstance(mode, Roaming) and not route:
+            if isinstance(mode, Roaming) and not route.points:
                 sketch, floor = mode.sketch(), mode.floor_now
-                route = sketch.thinned(MAX_SHOWN_POINTS).route().on(floor)
+                route = sketch.thinned(MAX_SHOWN_POINTS).route()
                 coverage = mode.coverage(elapsed_s, sketch)
-        stride = 1 + len(route) // (MAX_SHOWN_POINTS + 1)
+            stretches = [points for its, points in route.stretches() if its == floor]
+            obstacles, doubts = self.obstacles(mode), mode.doubts + self._lost_anchors()
+        stride = 1 + sum(map(len, stretches)) // (MAX_SHOWN_POINTS + 1)
         return Progress(
             recorder.number,
             mode.word,
@@ -226,12 +232,14 @@ class Session:
             mode.seconds,
             counts,
             mode.point,
-            route[::-stride][::-1],
+            [[*points[:-1:stride], points[-1]] for points in stretches],
             waypoints,
             len(marks),
             floor,
             anchors,
             coverage,
+            obstacles,
+            doubts,
         )
 
     @contextmanager

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from agent.config import Stream
 from agent.runtime.feed import Arrival
 from agent.runtime.mqtt.messages import Odometry, Pose
+from agent.survey.editing import entry_of
+from agent.survey.merging import copy_survey
 from agent.survey.recording.console import parse_point
 from agent.survey.recording.legs import Mark, leg_between
 from agent.survey.recording.modes import Driven, Standing, Walking
@@ -103,6 +105,32 @@ def test_a_doubtful_leg_is_left_without_labels_and_the_walk_goes_on(tmp_path):
     assert "waypoint 3 has no labels" in doubts and "end at waypoint 4" in doubts
     x = survey.takes()[0].load().pose_at(np.array([2.0, 6.0, 10.0]))[:, 0]
     assert np.allclose(x, [2, np.nan, 92], equal_nan=True)
+
+
+@pytest.mark.parametrize("rejected_s", [0.6, 2.0, 6.0])
+def test_a_rejected_leg_is_neither_trained_on_nor_counted_however_short(tmp_path, rejected_s):
+    walk = Walking([(0, 0), (4, 0), (90, 0), (94, 0)])
+    survey, recorder, hear = start(tmp_path, walk)
+    for t in range(16):
+        hear(t, mx=t, my=0, mz=0)
+    for t in (4, 4 + rejected_s, 8 + rejected_s):
+        recorder.label(walk.mark(t)[0])
+    outcome = recorder.finish(115, {})
+    (take,) = survey.takes()
+    x = take.load().pose_at(np.arange(0, 15, 0.05))[:, 0]
+    assert not ((x > 4) & (x < 90)).any() and (x > 93).any()
+    entry = entry_of(take.path)
+    assert entry.label in outcome.summary and 5.5 < float(entry.label.split()[0]) <= 8
+    assert entry.warnings == outcome.doubts != []
+    copy_survey(survey, copy := Survey.create(tmp_path / "copy"))
+    assert copy.takes()[0].warnings() == outcome.doubts
+
+
+def test_a_long_drive_tells_of_one_short_gap():
+    drive = Driven()
+    for t in [*range(100), *range(103, 200)]:
+        drive.hear(t, Pose(x=t, y=0))
+    assert drive.conclude(199) == "195.0 m of route" and "only 195 s of 199" in drive.doubts[0]
 
 
 def test_standing_waits_for_fresh_scans_and_leaves_out_an_older_one(tmp_path):
