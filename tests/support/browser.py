@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 SIZES = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 844}}
+TURNED = {"landscape": {"width": 667, "height": 375}}
 
 
 @pytest.fixture(scope="module")
@@ -24,9 +25,9 @@ def browser():
 @pytest.fixture(params=SIZES)
 def page(browser, request):
     """A page at each size. The test fails if its console or scripts leave anything in `page.errors`."""
-    is_phone = request.param == "phone"
+    is_phone = request.param != "desktop"
     with browser.new_context(
-        viewport=SIZES[request.param], is_mobile=is_phone, has_touch=is_phone
+        viewport=(SIZES | TURNED)[request.param], is_mobile=is_phone, has_touch=is_phone
     ) as context:
         page = context.new_page()
         page.errors = []
@@ -34,6 +35,11 @@ def page(browser, request):
         page.on("pageerror", lambda error: page.errors.append(str(error)))
         yield page
         assert page.errors == []
+
+
+def only(*sizes):
+    """Runs a test at these sizes of `page` alone."""
+    return pytest.mark.parametrize("page", sizes, indirect=True)
 
 
 def scrolls_sideways(page):

@@ -1,38 +1,43 @@
 """The survey's side of the view: it turns the page's requests into calls of the session and the editor."""
 
 import threading
-import tomllib
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from agent.config import Config, Spot, convert, load_config
-from agent.survey import anchoring, editing
-from agent.survey.reckoning import MOTION_KINDS, DeadReckoning
+from agent.config import Spot, convert, load_config
+from agent.survey.editing import checked_name
 from agent.survey.recording.modes import STANDING_S, Driven, Mode, Roaming, Standing, Walking
 from agent.survey.recording.session import Session, open_session
 from agent.survey.route import Point
-from agent.survey.store import KEPT, REMOVED, Survey, take_number
-from agent.survey.take import Take
-from agent.toml_text import toml_line
+from agent.survey.store import REMOVED, Survey, take_number
+from agent.tools.view.edits import Edits
+from agent.tools.view.shelf import Shelf
 from firmware_bridge.errors import UserError
-from firmware_bridge.floors import floor_name
 
-MAX_SKETCH_POINTS = 3000
+MAX_DELAY_S = 10.0  # the page gives up a little later, and nothing may begin after it has said so
+MAX_START_DELAY_S = 2.0
 
 
 class Request(msgspec.Struct, forbid_unknown_fields=True):
     action: str
-    number: int | None = None  # of a take
+    tapped_t: float | None = None  # on our monotonic clock, as the page reckons it
+    number: int | None = None  # of a take or an edit
     points: list[Point] = []
     name: str | None = None  # of a place or a zone
+    zone: str | None = None  # the one to change
     visit: str | None = None
     floor: str | None = None
     seconds: float = STANDING_S
     t: float | None = None  # a moment of the take
     anchor: int = 0  # of the take, from 1
+
+    @property
+    def delay_s(self) -> float:
+        return 0.0 if self.tapped_t is None else max(time.monotonic() - self.tapped_t, 0.0)
 
 
 class Desk:
@@ -40,43 +45,47 @@ class Desk:
 
     def __init__(self, survey: Survey, config_file: Path) -> None:
         self._survey, self._config_file = survey, config_file
-        config = load_config(config_file)
-        self._zones, self._docks = config.zone, config.dock
+        self._config = load_config(config_file)
+        self._shelf, self._edits = Shelf(survey), Edits(survey, config_file)
         self._session: Session | None = None
         self._held = ExitStack()
         self._lock = threading.RLock()
-        self._entries: dict[tuple[Path, int], dict[str, Any]] = {}
         self._requests = 0
 
     def state(self) -> dict[str, Any]:
-        """What changes by the second. When `revision` changes, `contents` has too."""
-        session, shelf = self._session, (self._survey.folder / KEPT).stat().st_mtime_ns
+        """What changes by the second. `contents` is out of date when its `revision` is not this one."""
+        session = self._session
         progress = session and session.progress()
         return {
-            "revision": f"{shelf} {self._requests} {progress is None}",
+            "revision": f"{self._revision()} {self._shelf.revision()}",
             "sensors": session and session.health(),
-            "obstacles": session.obstacles() if session else [],
+            "obstacles": session.obstacles() if session and not progress else [],
             "progress": progress,
             "outcome": session and session.outcome,
         }
 
     def contents(self) -> dict[str, Any]:
-        paths = self._survey.take_files()  # first, or a take that begins meanwhile would be listed as empty
-        progress = self._session and self._session.progress()
-        entries = {}
-        for path in paths:
-            if not (progress and progress.number == take_number(path)):
-                with suppress(FileNotFoundError):  # removed meanwhile
-                    key = path, path.stat().st_mtime_ns
-                    entries[key] = self._entries.get(key) or _describe(path)
-        self._entries = entries
+        revision, (shelf_revision, takes) = self._revision(), self._shelf.takes()
+        if self._session:  # only we can be recording, and the state shows that
+            takes = [take for take in takes if not take.get("is_growing")]
+        with suppress(UserError, OSError):  # it may be half saved in an editor
+            self._config = load_config(self._config_file)
         return {
+            "revision": f"{revision} {shelf_revision}",
             "folder": self._survey.folder.resolve().name,
-            "takes": list(entries.values()),
-            "removed": len(self._survey.take_files(REMOVED)),
-            "zones": self._zones,
-            "docks": self._docks,
+            "takes": takes,
+            "removed": [
+                {"number": take_number(path), "name": path.stem.partition("-")[2]}
+                for path in self._survey.take_files(REMOVED)
+            ],
+            "zones": self._config.zone,
+            "docks": self._config.dock,
+            "last_edit": self._edits.last,
         }
+
+    def _revision(self) -> str:
+        config_time = self._config_file.exists() and self._config_file.stat().st_mtime_ns
+        return f"{self._requests} {config_time}"
 
     def handle(self, body: bytes) -> str:
         """Returns what to tell the surveyor."""
@@ -85,9 +94,14 @@ class Desk:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise UserError(f"The request is malformed: {error}.") from None
         with self._lock:
-            said = self._act(request)
-            self._requests += 1
-        return said
+            if request.delay_s > MAX_DELAY_S:
+                raise UserError(
+                    f"That took {request.delay_s:.0f} s to arrive, so it was not done. Try again."
+                )
+            try:
+                return self._act(request)
+            finally:
+                self._requests += 1
 
     def close(self) -> None:
         with self._lock:
@@ -112,31 +126,42 @@ class Desk:
             case "drive", _:
                 self._begin(Driven(start=point and self._spot(request)), request)
             case "anchor", None:
-                return self._connected().anchor(self._spot(request))
-            case "anchor", int(number) if request.t is not None:
-                return anchoring.add_anchor(self._survey, number, request.t, self._spot(request))
+                return self._connected().anchor(self._spot(request), request.delay_s)
             case "unanchor", None:
                 return self._connected().withdraw_anchor()
-            case "unanchor", int(number):
-                return anchoring.remove_anchors(self._survey, number, [request.anchor])
             case "mark", _:
-                return self._connected().mark()
+                is_labelled, said = self._connected().mark(request.delay_s)
+                if not is_labelled:
+                    raise UserError(said)
+                return said
             case "stop", _:
                 self._connected().stop()
-            case "relabel", int(number):
-                return editing.relabel(self._survey, number, point, request.name, floor=request.floor)
-            case "remove", int(number):
-                editing.remove(self._survey, [number])
-                return f"Removed take {number}."
-            case "restore", _:
-                return f"Restored take {editing.restore(self._survey, [])[0]}."
-            case "zone", _:
-                return self._add_zone(
-                    editing.checked_name(request.name or "", "zone"), request.points, request.floor
-                )
             case _:
-                raise UserError(f"There is no action {request.action!r}, or it needs a take's number.")
+                return self._edit(request)
         return ""
+
+    def _edit(self, request: Request) -> str:
+        edits = self._edits
+        match request.action, request.number:
+            case "anchor", int(number) if request.t is not None:
+                return edits.add_anchor(number, request.t, self._spot(request))
+            case "unanchor", int(number):
+                return edits.remove_anchor(number, request.anchor)
+            case "relabel", int(number):
+                return edits.move(number, request.points[0] if request.points else None, request.floor)
+            case "remove", int(number):
+                return edits.remove(number)
+            case "restore", int(number):
+                return edits.restore(number)
+            case "undo", int(number):
+                return edits.undo(number)
+            case "zone", _:
+                return edits.add_zone(checked_name(request.name or "", "zone"), request.points, request.floor)
+            case "rename zone", _ if request.zone:
+                return edits.rename_zone(request.zone, checked_name(request.name or "", "zone"))
+            case "remove zone", _ if request.zone:
+                return edits.remove_zone(request.zone)
+        raise UserError(f"There is no action {request.action!r}, or it needs a take's number or a zone.")
 
     def _spot(self, request: Request) -> Spot:
         """Only a position, even on a dock: whoever taps there need not be docked."""
@@ -154,34 +179,9 @@ class Desk:
         session = self._connected()
         if obstacles := session.obstacles(mode):
             raise UserError("\n".join(obstacles))
+        if request.points and request.delay_s > MAX_START_DELAY_S:
+            mode.doubts.append(
+                f"It began {request.delay_s:.0f} s after the tap, because the network was slow. "
+                "If you had moved by then, remove the take."
+            )
         session.begin(mode, visit=request.visit, floor=request.floor)
-
-    def _add_zone(self, name: str, corners: list[Point], floor: str | None) -> str:
-        """Appended, so that the file keeps its comments, its owner and its permissions."""
-        table = f"\n[[zone]]\n{toml_line('name', name)}\n{toml_line('polygon', corners)}\n"
-        if floor:
-            table += f"{toml_line('floor', floor_name(floor))}\n"
-        try:
-            tables = tomllib.loads(self._config_file.read_text("utf-8-sig") + table)
-            zones = convert(tables, Config, "the configuration").zone
-            with self._config_file.open("a", encoding="utf-8") as file:
-                file.write(table)
-        except (OSError, tomllib.TOMLDecodeError) as error:
-            raise UserError(
-                f"Cannot add to {self._config_file} ({error}). Paste this into it:\n{table}"
-            ) from None
-        self._zones = zones
-        return f"Added the zone {name} to {self._config_file}. Reload or restart the agent to use it."
-
-
-def _describe(path: Path) -> dict[str, Any]:
-    entry = editing.entry_of(path)
-    described = msgspec.structs.asdict(entry) | {"label": entry.label}
-    if entry.route or entry.point or entry.place or entry.problem:
-        return described
-    reckoning = DeadReckoning()
-    for reading in Take.open(path).readings(MOTION_KINDS):
-        reckoning.hear(reading)
-    sketch = reckoning.sketch(entry.anchors, entry.floor).thinned(MAX_SKETCH_POINTS)
-    route, t = sketch.route(), sketch.t.round(2).tolist()
-    return described | {"sketch": {"t": t, "route": route.points, "route_floors": route.floors}}

@@ -1,19 +1,23 @@
-"""Serves the page, streams the board to it, and passes its requests to the survey desk."""
+"""Serves the page, answers its polls from the board, and passes its requests to the survey desk.
 
+A page asks for news only when it has the last, so nothing can queue up between us, however slow the link.
+"""
+
+import gzip
 import ipaddress
-import itertools
 import logging
 import mimetypes
 import secrets
 import socket
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 
@@ -37,7 +41,9 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 BEAT_S = 0.05
-STATE_BEATS = 4  # between two reports of the broker's and the survey's state
+HOLD_S = 0.2  # a poll waits this long for news
+PROBE_PERIOD_S = 0.25
+MIN_GZIP_BYTES = 1400  # one packet
 MAX_REQUEST_BYTES = 1 << 16
 MAX_CONNECTIONS = 64
 SOCKET_TIMEOUT_S = 10.0
@@ -63,6 +69,7 @@ def serve_view(
     # Numbered, so that no floor's name is in an address.
     pictures = {f"plan{number}.png": item for number, item in enumerate((plans or {}).items())}
     scene: dict[str, object] = {
+        "run": secrets.token_hex(8),  # a page that is from another run loads itself again
         "site": site,
         "frame": frame,
         "broker": f"{mqtt.host}:{mqtt.port}",
@@ -109,12 +116,19 @@ class Server(ThreadingHTTPServer):
         self.broker, self.board, self.scene, self.pngs, self.desk = broker, board, scene, pngs, desk
         self.token = secrets.token_urlsafe(16)
         self.closing = threading.Event()
+        self._probed_t = 0.0
         self.seats = threading.Semaphore(MAX_CONNECTIONS)
         machine = socket.gethostname().lower()
         self._names = {"localhost", host.lower(), machine, f"{machine}.local"}
         shown = machine if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         # A browser keeps the fragment to itself, so the token reaches no log and no Referer.
         self.url = f"http://{shown}:{self.server_port}/" + (f"#{self.token}" if desk else "")
+
+    def service_actions(self) -> None:
+        """Without this, a broker that was cut off silently would pass for silent devices."""
+        if time.monotonic() - self._probed_t >= PROBE_PERIOD_S:
+            self._probed_t = time.monotonic()
+            self.broker.probe(PROBE_PERIOD_S)
 
     def answers_to(self, host_header: str) -> bool:
         """Any other name may be a stranger's, pointed at this machine so that their page can read ours."""
@@ -127,6 +141,7 @@ class Server(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     server: Server
+    protocol_version = "HTTP/1.1"
     timeout = SOCKET_TIMEOUT_S
     disable_nagle_algorithm = True
 
@@ -139,10 +154,11 @@ class Handler(BaseHTTPRequestHandler):
                 self.server.seats.release()
 
     def parse_request(self) -> bool:
-        if not super().parse_request():
+        if not super().parse_request() or self.server.closing.is_set():
+            self.close_connection = True
             return False
         if is_ours := self.server.answers_to(self.headers.get("Host", "")):
-            self.path = self.path.partition("?")[0]
+            self.path, _, self.query = self.path.partition("?")
         else:
             self._refuse(HTTPStatus.MISDIRECTED_REQUEST, "Open the view by its IP address, or pass --host.")
         return is_ours
@@ -157,8 +173,10 @@ class Handler(BaseHTTPRequestHandler):
             self._send(png, "image/png")
         elif self.path == "/survey" and server.desk:
             self._send(msgspec.json.encode(server.desk.contents()))
-        elif self.path == "/events":
-            self._stream()
+        elif self.path == "/desk" and server.desk:
+            self._send(msgspec.json.encode(server.desk.state()))
+        elif self.path == "/news":
+            self._send(msgspec.json.encode(self._news()))
         else:
             self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
 
@@ -166,8 +184,8 @@ class Handler(BaseHTTPRequestHandler):
         length = self.headers.get("Content-Length", "")
         if not (length.isdecimal() and len(length) < 9 and int(length) <= MAX_REQUEST_BYTES):
             return self._refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "The request is too large.")
-        body, given = self.rfile.read(int(length)), self.headers.get("Authorization", "")
-        if not secrets.compare_digest(given.encode(), f"Bearer {self.server.token}".encode()):
+        body = self.rfile.read(int(length))
+        if not self._has_token():
             return self._refuse(HTTPStatus.FORBIDDEN, "Open the whole address that `wayfix view` printed.")
         if self.path != "/survey" or self.server.desk is None:
             return self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
@@ -178,36 +196,46 @@ class Handler(BaseHTTPRequestHandler):
             answer = {"error": str(error)}
         return self._send(msgspec.json.encode(answer))
 
-    def _stream(self) -> None:
-        server, number = self.server, 0
-        self._begin(HTTPStatus.OK, "text/event-stream")
-        self.wfile.write(b"retry: 1000\n\n")
-        for beat in itertools.count():
-            number, notices = server.board.since(number)
-            event: dict[str, object] = {"notices": notices}
-            if beat % STATE_BEATS == 0:
-                event |= {
-                    "connected": server.broker.is_connected,
-                    "desk": server.desk and server.desk.state(),
-                }
-            if notices or "connected" in event:
-                self.wfile.write(b"data: %b\n\n" % msgspec.json.encode(event))
-            if server.closing.wait(BEAT_S):
-                return
+    def _has_token(self) -> bool:
+        given = self.headers.get("Authorization", "")
+        return secrets.compare_digest(given.encode(), f"Bearer {self.server.token}".encode())
 
-    def _begin(self, status: HTTPStatus, content_type: str) -> None:
+    def _news(self) -> dict[str, object]:
+        """What was posted `after` a number, and the state of the `desk` if that is asked for too."""
+        server, query, asked_t = self.server, parse_qs(self.query), time.monotonic()
+        after = query.get("after", [""])[0]
+        number = int(after) if after.isdecimal() and len(after) < 20 else 0
+        server.board.wait(number, HOLD_S)
+        now = time.monotonic()
+        number, notices = server.board.since(number, now)
+        return {
+            "run": server.scene["run"],
+            "t": now,
+            "held_s": now - asked_t,
+            "number": number,
+            "notices": notices,
+            "connected": server.broker.is_connected,
+            "may_edit": self._has_token(),
+            "desk": server.desk.state() if server.desk and "desk" in query else None,
+        }
+
+    def _send(
+        self, body: bytes, content_type: str = "application/json", status: HTTPStatus = HTTPStatus.OK
+    ) -> None:
+        headers = HEADERS | {"Content-Type": content_type}
+        is_worth_it = len(body) >= MIN_GZIP_BYTES and content_type != "image/png"
+        if is_worth_it and "gzip" in self.headers.get("Accept-Encoding", ""):
+            body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=1), "gzip"
+        if self.path != "/news" or status != HTTPStatus.OK:  # an idle connection would hold a seat
+            headers["Connection"] = "close"
         self.send_response(status)
-        for name, value in (HEADERS | {"Content-Type": content_type}).items():
+        for name, value in (headers | {"Content-Length": str(len(body))}).items():
             self.send_header(name, value)
         self.end_headers()
-
-    def _send(self, body: bytes, content_type: str = "application/json") -> None:
-        self._begin(HTTPStatus.OK, content_type)
         self.wfile.write(body)
 
     def _refuse(self, status: HTTPStatus, why: str) -> None:
-        self._begin(status, "application/json")
-        self.wfile.write(msgspec.json.encode({"error": why}))
+        self._send(msgspec.json.encode({"error": why}), status=status)
 
     def log_message(self, format: str, *args: object) -> None:
         log.debug(format, *args)

@@ -1,19 +1,22 @@
-// Joins the stream of events to the floor and the panels.
+// Joins the server's news to the floor and the panels.
 
+import { ago } from "./clock.js";
 import { Devices } from "./devices.js";
-import { byId, press, setText } from "./dom.js";
+import { byId, press, setNote, setText } from "./dom.js";
 import { Floor } from "./floor.js";
+import { Link } from "./link.js";
 import { Switcher } from "./switcher.js";
 import { Zones } from "./zones.js";
 
 const LIST_EVERY_MS = 200;
 
-const scene = await (await fetch("scene")).json();
+const link = new Link();
+const scene = await link.scene();
 const switcher = new Switcher(scene.plans);
 export const floor = new Floor();
-export const devices = new Devices(scene, floor, switcher);
+export const devices = new Devices(scene, link, floor, switcher);
 const zones = new Zones(scene.zones, switcher);
-const survey = scene.surveys ? new (await import("./survey.js")).Survey(floor, zones, switcher) : null;
+const survey = scene.surveys ? new (await import("./survey.js")).Survey(scene, link, floor, zones, switcher) : null;
 
 switcher.onChange = () => {
   floor.showPlan(switcher.plan);
@@ -30,6 +33,8 @@ for (const tab of byId("tabs").children) {
     press(byId("tabs"), tab);
     for (const id of ["devices", "survey"]) byId(id).hidden = id !== tab.dataset.tab;
     byId("map").classList.toggle("placing", tab.dataset.tab === "survey");
+    floor.follow(null);
+    survey.stopEditing();
     floor.redraw();
   };
 }
@@ -38,16 +43,25 @@ if (survey) {
   byId("tabs").lastElementChild.click();
 }
 
-const events = new EventSource("events");
-events.onerror = () => setText(byId("link"), "view stopped", "bad");
-events.onmessage = ({ data }) => {
-  const { connected, desk, notices } = JSON.parse(data);
-  for (const notice of notices) devices.hear(notice);
-  if (connected !== undefined) setText(byId("link"), connected ? "live" : "no broker", connected ? "good" : "doubt");
-  if (desk) survey.hear(desk);
+function showLink() {
+  if (link.isLost) setText(byId("link"), "Connection lost", "bad");
+  else if (link.hasBroker) setText(byId("link"), "live", "good");
+  else if (link.hasBroker === false) setText(byId("link"), "no broker", "doubt");
+  const lost = `The view last answered ${ago(link.heardAt)}. Check the network, and that “wayfix view” still runs.`;
+  setNote(byId("lost"), link.isLost && lost);
+  const lacksBroker = link.hasBroker === false && !link.isLost;
+  setNote(byId("no-broker"), lacksBroker && `The view cannot reach the broker at ${scene.broker}, so it hears no device.`);
+}
+
+link.listen(scene.run, ({ desk, notices }, sentAt) => {
+  for (const notice of notices) devices.hear(notice, sentAt);
+  if (desk) survey.hear(desk, sentAt);
+  showLink();
   floor.redraw();
-};
+});
 setInterval(() => {
+  showLink();
   devices.list();
+  survey?.show();
   floor.redraw();
 }, LIST_EVERY_MS);

@@ -1,64 +1,30 @@
-// The devices: what each last said, its figure on the floor, and its card.
+// The devices: each one's card, and its figure on the floor.
 
+import { ago, now } from "./clock.js";
+import { Device, JUMP_M, TRAIL_MS, distance } from "./device.js";
 import { byId, element, fill, sensorRow, setText } from "./dom.js";
 import { isSameFloor } from "./switcher.js";
 
 const COLOURS = ["#2563eb", "#db2777", "#0d9488", "#ea580c", "#7c3aed", "#65a30d", "#0891b2", "#b45309"];
 const INK = "#0f172a", FADED = "#94a3b8";
-const STATE_TONES = { tracking: "good", searching: "doubt", lost: "bad", silent: "doubt", offline: "" };
-const SILENT_AFTER_MS = 3000;
-const TRAIL_MS = 30000, CROWD_TRAIL_MS = 6000, TRAIL_STEP_M = 0.04;
-const JUMP_M = 1.5; // a longer step is a change of mind, not a path
+const STATE_TONES = { tracking: "good", searching: "doubt", lost: "bad", silent: "doubt", delayed: "doubt" };
+const CROWD_TRAIL_MS = 6000;
 const GLIDE_S = 0.05;
 const CROWD = 12; // of more devices, only the chosen one is drawn in full
 const PICK_PX = 24;
 
-class Device {
-  heardAt = {};
-  trail = [];
-  shown = null; // the drawn place, which glides after the fix
-  floor = undefined; // where it was last seen
-
-  constructor(site, name, colour, choose) {
+class ListedDevice extends Device {
+  constructor(link, site, name, colour, choose) {
+    super(link);
     Object.assign(this, { site, name, colour });
     this.pill = element("span.pill");
     this.simulatedPill = element("span.pill", { tone: "simulated" }, "simulated");
     this.floorPill = element("span.pill.floor", { tone: "" });
     this.body = element("div.stack");
     const title = [element("i.dot"), element("span.name", { title: `${site}/${name}` }, name)];
-    const button = element("button.row", { onclick: choose }, ...title, this.floorPill, this.simulatedPill, this.pill);
-    this.card = element("li.card.device.stack", {}, button, this.body);
+    const button = element("button.row", {}, ...title, this.floorPill, this.simulatedPill, this.pill);
+    this.card = element("li.card.device.stack", { onclick: choose }, button, this.body);
     this.card.style.setProperty("--colour", colour);
-  }
-
-  hear(leaf, message, at) {
-    // Where fixes come seldom, silence takes longer to mean anything.
-    if (leaf === "position") this.periodMs = at - (this.heardAt.position ?? at);
-    this[leaf] = message;
-    this.heardAt[leaf] = at;
-    if (leaf !== "position" || !this.place) return;
-    if (message.floor !== this.floor) Object.assign(this, { floor: message.floor, trail: [], shown: null });
-    const step = this.trail.length ? distance(this.trail.at(-1).place, this.place) : Infinity;
-    if (step > TRAIL_STEP_M) this.trail.push({ place: this.place, at, jumped: step > JUMP_M });
-    while (at - this.trail[0]?.at > TRAIL_MS) this.trail.shift();
-  }
-
-  isFresh(leaf) {
-    const patience = SILENT_AFTER_MS + Math.min(this.periodMs ?? 0, 10000);
-    return this[leaf] && performance.now() - this.heardAt[leaf] < patience;
-  }
-
-  get place() {
-    return this.position?.x == null || this.position.y == null ? null : [this.position.x, this.position.y];
-  }
-
-  get state() {
-    if (this.status?.online === false && !(this.heardAt.position > this.heardAt.status + 500)) return "offline";
-    return this.isFresh("position") ? this.position.state : "silent";
-  }
-
-  get isLive() {
-    return this.state === "tracking" || this.state === "searching";
   }
 }
 
@@ -66,39 +32,48 @@ export class Devices {
   all = new Map();
   chosen = null;
 
-  constructor(scene, floor, switcher) {
-    Object.assign(this, { scene, floor, switcher });
+  constructor(scene, link, floor, switcher) {
+    Object.assign(this, { scene, link, floor, switcher });
   }
 
-  hear({ site, device: name, leaf, age_s, message }) {
-    const key = JSON.stringify([site, name]);
-    if (message === null && leaf === "status") {
+  hear(notice, sentAt) {
+    const key = JSON.stringify([notice.site, notice.device]);
+    if (notice.message === null) {
+      if (this.all.get(key) === this.chosen) this.choose(null);
       this.all.get(key)?.card.remove();
       this.all.delete(key);
-    } else if (message !== null) {
-      if (!this.all.has(key)) this.#add(key, site, name);
-      const device = this.all.get(key), before = device.floor;
-      device.hear(leaf, message, performance.now() - 1000 * age_s);
-      if (device.floor === before || this.#isElsewhere(device)) return;
-      // The view rides the lift with the chosen device, or with the only one, unless a survey is being placed.
-      const isFollowed = (device === this.chosen || this.all.size === 1) && !byId("devices").hidden;
-      this.switcher[isFollowed ? "show" : "learn"](device.floor);
+      return;
     }
+    if (!this.all.has(key)) this.#add(key, notice.site, notice.device);
+    const device = this.all.get(key), before = device.floor;
+    device.hear(notice, sentAt);
+    if (device.floor === before || this.#isElsewhere(device)) return;
+    // The view rides the lift with the chosen device, or with the only one, unless a survey is being placed.
+    const isFollowed = (device === this.chosen || this.all.size === 1) && !byId("devices").hidden;
+    this.switcher[isFollowed ? "show" : "learn"](device.floor);
   }
 
   #add(key, site, name) {
-    const device = new Device(site, name, COLOURS[this.all.size % COLOURS.length], () => this.choose(device));
+    const colour = COLOURS[this.all.size % COLOURS.length];
+    const device = new ListedDevice(this.link, site, name, colour, () => this.#tapCard(device));
     this.all.set(key, device);
     const sorted = [...this.all.values()].sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
     byId("device-list").insertBefore(device.card, sorted[sorted.indexOf(device) + 1]?.card ?? null);
   }
 
+  /** The floor follows the device, until its card is tapped again or the floor is dragged. */
+  #tapCard(device) {
+    if (!getSelection().isCollapsed) return; // its text is being copied
+    this.choose(device === this.chosen && this.floor.isFollowing ? null : device);
+    if (this.chosen) this.floor.follow(() => (this.#drawn().includes(device) ? device.shown : null));
+  }
+
   choose(device) {
-    this.chosen = device === this.chosen ? null : device;
-    if (this.chosen && !this.#isElsewhere(device)) this.switcher.show(device.floor);
+    this.chosen = device;
+    this.floor.follow(null);
+    if (device && !this.#isElsewhere(device)) this.switcher.show(device.floor);
     this.list();
-    this.chosen?.card.scrollIntoView({ block: "nearest" });
-    this.floor.redraw();
+    device?.card.scrollIntoView({ block: "nearest" });
   }
 
   chooseNear(point) {
@@ -108,7 +83,8 @@ export class Devices {
   }
 
   #isElsewhere(device) {
-    return Boolean(this.scene.frame && device.position && device.position.frame !== this.scene.frame);
+    const fix = device.placed ?? device.position;
+    return Boolean(this.scene.frame && fix && fix.frame !== this.scene.frame);
   }
 
   #inFrame() {
@@ -125,47 +101,45 @@ export class Devices {
 
   list() {
     const devices = [...this.all.values()];
-    byId("no-devices").hidden = devices.length > 0;
+    byId("no-devices").hidden = devices.length > 0 || !this.link.isLive;
     byId("truth-key").hidden = !devices.some((device) => device.isFresh("truth"));
     for (const device of devices) {
       const isOpen = device === this.chosen || devices.length <= 3;
-      setText(device.pill, device.state, STATE_TONES[device.state]);
+      setText(device.pill, device.state, STATE_TONES[device.state] ?? "");
       setText(device.floorPill, device.floor ? `floor ${device.floor}` : "");
       device.floorPill.hidden = !device.floor;
       device.simulatedPill.hidden = !(device.position?.simulated || device.status?.simulated);
       device.card.classList.toggle("selected", device === this.chosen);
-      const parts = isOpen ? this.#details(device) : [];
-      const troubles = device.status?.problems?.length;
-      if (!isOpen && troubles) parts.push(element("p.note", { tone: "doubt" }, device.status.problems[0]));
-      device.body.hidden = !parts.some(Boolean);
-      fill(device.body, ...parts);
+      const problems = device.problems;
+      if (this.#isElsewhere(device)) problems.push(["Its bundle is from another survey than this plan, so it is not drawn.", "doubt"]);
+      const notes = problems.slice(0, isOpen ? undefined : 1).map(([text, tone]) => element("p.note", { tone }, text));
+      fill(device.body, ...notes, ...(isOpen ? this.#details(device) : []));
     }
   }
 
   #details(device) {
     const fix = device.isLive ? device.position : {};
-    const { sensors = {}, senses = {}, problems = [] } = device.status ?? {};
     const metres = (value) => (value == null ? "–" : `${value.toFixed(2)} m`);
     const heading = fix.heading == null ? "–" : `${Math.round((fix.heading * 180) / Math.PI)}°`;
     const figures = { x: metres(fix.x), y: metres(fix.y), heading, radius: metres(fix.radius95) };
-    const truth = device.isFresh("truth") && device.isLive && device.place && device.truth;
+    const truth = device.isFresh("truth") && device.isThere && device.truth;
     const facts = [
+      device === this.chosen && this.floor.isFollowing && this.#drawn().includes(device) && device.place && "following it",
       fix.place && `in ${fix.place} (${Math.round(100 * fix.place_probability)}%)`,
       truth && (isSameFloor(truth.floor, device.floor)
         ? `${metres(distance(device.place, [truth.x, truth.y]))} from the truth`
         : `the truth is on floor ${truth.floor}`),
-      ...Object.entries(senses).map(([sense, standing]) => `${sense} ${standing}`),
+      device.usedSenses.length && `uses ${device.usedSenses.join(", ")}`,
       device.status?.bundle && `bundle ${device.status.bundle}`,
     ];
-    const isSensors = (problem) => Object.values(sensors).some((s) => s.problem && problem.endsWith(s.problem));
-    const notes = problems.filter((problem) => !isSensors(problem));
-    if (this.#isElsewhere(device)) notes.push("Its bundle is from another survey than this plan, so it is not drawn.");
+    const lastPlace = !device.isThere && device.place
+      && `Last placed at ${device.place.map((value) => value.toFixed(2)).join(", ")}, ${ago(device.datedAt.placed)}.`;
     return [
-      element("dl.figures", {}, ...Object.entries(figures).map(([name, value]) =>
+      lastPlace && element("p", {}, lastPlace),
+      device.isLive && element("dl.figures", {}, ...Object.entries(figures).map(([name, value]) =>
         element("div", {}, element("dt", {}, name), element("dd", {}, value)))),
-      element("p.detail", {}, facts.filter(Boolean).join(" · ")),
-      ...notes.map((note) => element("p.note", { tone: "doubt" }, note)),
-      ...Object.entries(sensors).map(([name, health]) => sensorRow(name, health)),
+      facts.some(Boolean) && element("p.detail", {}, facts.filter(Boolean).join(" · ")),
+      ...Object.entries(device.status?.sensors ?? {}).map(([name, health]) => sensorRow(name, health, !device.hasFreshStatus)),
     ];
   }
 
@@ -176,7 +150,7 @@ export class Devices {
     for (const device of devices) {
       isMoving = glide(device, elapsedS, floor.scale) || isMoving;
       drawTrail(pen, floor, device, inFull(device) ? TRAIL_MS : CROWD_TRAIL_MS);
-      if (device.isLive && device.shown) drawRadius(pen, floor, device);
+      if (device.isThere && device.shown) drawRadius(pen, floor, device);
     }
     // A hypothesis or the truth may be on another floor than its device.
     const isHere = (device) => (place) => this.switcher.shows(place.floor ?? device.floor);
@@ -193,10 +167,6 @@ export class Devices {
   }
 }
 
-function distance(a, b) {
-  return Math.hypot(a[0] - b[0], a[1] - b[1]);
-}
-
 /** Returns whether there is still a way to go. A lost device stays where it was last seen. */
 function glide(device, elapsedS, scale) {
   const { place, shown } = device;
@@ -208,13 +178,13 @@ function glide(device, elapsedS, scale) {
 }
 
 function drawTrail(pen, floor, { trail, colour }, lengthMs) {
-  const now = performance.now(), shades = lengthMs / 3000;
+  const drawnAt = now(), shades = lengthMs / 3000;
   Object.assign(pen, { strokeStyle: colour, lineWidth: 2.5 });
   for (let end = trail.length - 1, shade = 1; shade <= shades && end > 0; shade++) {
     pen.globalAlpha = 0.65 * (1 - (shade - 1) / shades);
     pen.beginPath();
     pen.moveTo(...floor.toScreen(trail[end].place));
-    for (; end > 0 && now - trail[end].at < (lengthMs * shade) / shades; end--) {
+    for (; end > 0 && drawnAt - trail[end].at < (lengthMs * shade) / shades; end--) {
       pen[trail[end].jumped ? "moveTo" : "lineTo"](...floor.toScreen(trail[end - 1].place));
     }
     pen.stroke();
@@ -245,7 +215,7 @@ function drawHypotheses(pen, floor, device, places) {
 }
 
 function drawMarker(pen, floor, device, isNamed) {
-  const colour = device.isLive ? device.colour : FADED, heading = device.isLive ? device.position.heading : null;
+  const colour = device.isThere ? device.colour : FADED, heading = device.isThere ? device.position.heading : null;
   const [left, top] = floor.toScreen(device.shown);
   pen.beginPath();
   if (heading == null) {
@@ -255,12 +225,14 @@ function drawMarker(pen, floor, device, isNamed) {
     pen.lineTo(left + 15 * Math.cos(heading), top - 15 * Math.sin(heading));
     pen.closePath();
   }
-  const [fillStyle, strokeStyle] = device.state === "tracking" ? [colour, "#fff"] : ["#fff", colour];
+  const [fillStyle, strokeStyle] = !device.isThere || device.state === "tracking" ? [colour, "#fff"] : ["#fff", colour];
   Object.assign(pen, { fillStyle, strokeStyle, lineWidth: 2 });
   pen.fill();
   pen.stroke();
-  const name = device.state === "tracking" ? device.name : `${device.name} · ${device.state}`;
-  if (isNamed) floor.label(pen, name, device.shown, device.isLive ? INK : "#64748b", 24);
+  if (!isNamed) return;
+  floor.label(pen, device.name, device.shown, device.isThere ? INK : "#64748b", 24);
+  if (!device.isThere) floor.label(pen, `here ${ago(device.datedAt.placed)}`, device.shown, "#64748b", -18);
+  else if (device.state === "searching") floor.label(pen, device.state, device.shown, INK, -24);
 }
 
 function drawTruth(pen, floor, { x, y }) {

@@ -27,6 +27,14 @@ export function setText(target, text, tone) {
   if (tone !== undefined && target.dataset.tone !== tone) target.dataset.tone = tone;
 }
 
+/** Hidden while it has nothing to say. */
+export function setNote(target, text) {
+  target.hidden = !text;
+  setText(target, text || "");
+}
+
+export const notes = (texts, tone) => texts.map((text) => element("p.note", { tone }, text));
+
 /** Marks one of a group of buttons as chosen. */
 export function press(group, chosen) {
   for (const button of group.children) button.setAttribute("aria-pressed", button === chosen);
@@ -44,17 +52,18 @@ export function toast(text, tone) {
 
 const SENSOR_TONES = { ok: "good", starting: "", ended: "", slow: "doubt" };
 
-export function sensorRow(name, health) {
-  const tone = SENSOR_TONES[health.state] ?? "bad";
+export const sensorTone = (health) => SENSOR_TONES[health.state] ?? "bad";
+
+/** What a sensor did a while ago says nothing of now, so a stale row has no state, rate or signal. */
+export function sensorRow(name, health, isStale) {
   const dropped = Object.values(health.dropped).reduce((sum, count) => sum + count, 0);
   const rate = `${health.rate_hz.toFixed(health.rate_hz < 10 ? 1 : 0)} Hz`;
   const details = [health.signal, dropped && `${dropped} dropped`].filter(Boolean).join(" · ");
   const reasons = Object.entries(health.dropped).map(([reason, count]) => `${count}: ${reason}`);
-  return element("div.sensor", {},
+  return element(isStale ? "div.sensor.stale" : "div.sensor", {},
     element("div.row", {},
       element("span.name", {}, name),
-      element("span.detail", {}, rate),
-      element("span.pill", { tone }, health.state)),
-    details && element("p.detail", { title: reasons.join("\n") }, details),
-    health.problem && element("p.note", { tone }, health.problem));
+      !isStale && element("span.detail", {}, rate),
+      element("span.pill", { tone: isStale ? "" : sensorTone(health) }, isStale ? "unknown" : health.state)),
+    !isStale && details && element("p.detail", { title: reasons.join("\n") }, details));
 }

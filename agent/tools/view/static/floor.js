@@ -6,6 +6,8 @@ const MARGIN_PX = 30;
 const LABELS_PX = 24; // the strips along the top and the left that hold the grid's numbers
 const TAP_PX = 6;
 const MIN_SCALE = 0.05, MAX_SCALE = 2000; // pixels a metre
+const ROOM_M = 2; // around what lies off the plan
+const FOLLOWED_SCALE = 15; // at least
 const EMPTY_BOX = [0, 0, 10, 8];
 const FONT = "600 12px Inter, system-ui, sans-serif";
 
@@ -18,6 +20,7 @@ export class Floor {
   #size = [1, 1];
   #box = null; // what is kept in view; null once the user has taken over
   #followsContent = true;
+  #followed = null; // gives the point to keep in the middle
   #pointers = new Map();
   #travelPx = 0;
   #groundIsStale = true;
@@ -36,7 +39,10 @@ export class Floor {
     };
     byId("zoom-in").onclick = () => this.#zoom(1.5, this.toScreen(this.#centre));
     byId("zoom-out").onclick = () => this.#zoom(1 / 1.5, this.toScreen(this.#centre));
-    byId("zoom-fit").onclick = () => this.fit();
+    byId("zoom-fit").onclick = () => {
+      this.follow(null);
+      this.fit();
+    };
   }
 
   toScreen([x, y]) {
@@ -61,6 +67,15 @@ export class Floor {
     this.#followsContent = true;
     this.#box = null;
     this.redraw();
+  }
+
+  follow(where) {
+    this.#followed = where;
+    this.redraw();
+  }
+
+  get isFollowing() {
+    return Boolean(this.#followed);
   }
 
   redraw() {
@@ -90,6 +105,7 @@ export class Floor {
   #draw(now) {
     this.#isRequested = false;
     if (this.#followsContent) this.#keepInView();
+    this.#centreOn(this.#followed?.());
     if (this.#groundIsStale) this.#drawGround();
     const pen = this.#cleanPen("figures");
     const elapsedS = Math.min(now - this.#drawnAt, 250) / 1000;
@@ -104,17 +120,26 @@ export class Floor {
     return Object.assign(pen, { font: FONT, textAlign: "center", textBaseline: "middle", lineJoin: "round" });
   }
 
-  /** Shows the plan. With none, it widens whenever something leaves the view. */
+  #centreOn(point) {
+    if (!point || point.every((metres, axis) => metres === this.#centre[axis])) return;
+    if (this.#followsContent) this.scale = Math.max(this.scale, FOLLOWED_SCALE);
+    this.#centre = point;
+    this.#followsContent = false;
+    this.#groundIsStale = true;
+  }
+
+  /** Shows the plan, and widens whenever something leaves the view, but does not move a plan that is being tapped. */
   #keepInView() {
-    const points = this.plan ? this.#planCorners() : this.layers.flatMap((layer) => layer.points());
-    const box = this.#box;
-    if (box && points.every(([x, y]) => x >= box[0] && y >= box[1] && x <= box[2] && y <= box[3])) return;
-    const room = this.plan ? 0 : 2;
-    const grow = ([x0, y0, x1, y1], [x, y]) =>
+    if (this.#box && this.plan && byId("map").classList.contains("placing")) return;
+    const grow = (room) => ([x0, y0, x1, y1], [x, y]) =>
       [Math.min(x0, x - room), Math.min(y0, y - room), Math.max(x1, x + room), Math.max(y1, y + room)];
     const nothing = [Infinity, Infinity, -Infinity, -Infinity];
-    this.#box = points.reduce(grow, box ?? nothing);
-    const [x0, y0, x1, y1] = points.length ? this.#box : EMPTY_BOX;
+    const box = this.#box ?? (this.plan ? this.#planCorners() : []).reduce(grow(0), nothing);
+    const isOutside = ([x, y]) => x < box[0] || y < box[1] || x > box[2] || y > box[3];
+    const outside = this.layers.flatMap((layer) => layer.points()).filter(isOutside);
+    if (this.#box && !outside.length) return;
+    this.#box = outside.reduce(grow(ROOM_M), box);
+    const [x0, y0, x1, y1] = this.#box[0] < Infinity ? this.#box : EMPTY_BOX;
     const [width, height] = this.#size.map((px) => Math.max(px - 2 * MARGIN_PX, 1));
     this.#centre = [(x0 + x1) / 2, (y0 + y1) / 2];
     this.scale = Math.max(Math.min(width / (x1 - x0), height / (y1 - y0), MAX_SCALE), MIN_SCALE);
@@ -209,7 +234,9 @@ export class Floor {
     this.#pointers.set(event.pointerId, to);
     this.#travelPx += apart(from, to);
     if (other) this.#zoom((apart(to, other) || 1) / (apart(from, other) || 1), other);
-    else if (this.#travelPx > TAP_PX) this.#pan(from, to);
+    if (other || this.#travelPx <= TAP_PX) return;
+    this.follow(null);
+    this.#pan(from, to);
   }
 
   #release(event) {

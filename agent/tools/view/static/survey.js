@@ -1,10 +1,16 @@
 // Driving a survey: taps on the floor, the recording's progress, and the list of takes.
 
 import { AnchorEditor } from "./anchors.js";
-import { byId, element, fill, press, sensorRow, setText, toast } from "./dom.js";
+import { now } from "./clock.js";
+import { byId, fill, notes, press, sensorRow, setNote, setText, toast } from "./dom.js";
+import { Form } from "./form.js";
+import { fetchJson } from "./link.js";
+import { counted, removedRow, takeRow, zoneRow } from "./lists.js";
+import { Requests } from "./requests.js";
 
-const TAKEN = "#16a34a", DRAFT = "#ea580c", ANCHOR = "#7c3aed", DOCK = "#475569";
+const TAKEN = "#16a34a", WARNED = "#ca8a04", DRAFT = "#ea580c", ANCHOR = "#7c3aed", DOCK = "#475569";
 const SNAP_PX = 10; // a tap this near a surveyed point means that point
+const LOAD_TIMEOUT_MS = 120000; // the first time, every take is read
 const TYPED_POINT = /^(-?\d*\.?\d+)(?:\s*[,;]\s*|\s+)(-?\d*\.?\d+)$/;
 
 const MODES = {
@@ -32,33 +38,49 @@ const MODES = {
   },
 };
 
+const problemsOf = (progress) => (progress ? [...progress.obstacles, ...progress.doubts] : []);
+
+/** The surveyor may not be looking at the screen. */
+function announce(text, isProblem) {
+  toast(text, isProblem ? "doubt" : "good");
+  if (navigator.userActivation?.hasBeenActive) navigator.vibrate?.(isProblem ? [200, 100, 200] : 80);
+}
+
 export class Survey {
   takes = [];
   docks = [];
   taps = [];
   desk = {};
   moving = null; // the number of the take that the next tap relabels
-  isBusy = false;
+  contents = {};
 
-  constructor(floor, zones, switcher) {
-    Object.assign(this, { floor, zones, switcher });
-    this.editor = new AnchorEditor((request) => this.#ask(request), switcher, () => {
-      this.#show();
-      floor.redraw();
-    });
+  constructor(scene, link, floor, zones, switcher) {
+    Object.assign(this, { link, floor, zones, switcher, form: new Form(scene.frame) });
+    this.requests = new Requests(link, () => this.#refresh());
+    this.editor = new AnchorEditor(this.#ask, switcher, () => this.#changed());
     for (const button of byId("modes").children) button.onclick = () => this.#choose(button);
-    for (const action of ["connect", "release", "mark", "stop", "restore", "unanchor"]) {
+    for (const action of ["connect", "release", "mark", "stop", "unanchor"]) {
       byId(action).onclick = () => this.#ask({ action });
     }
     byId("go").onclick = () => this.#go();
     byId("back").onclick = () => this.#setTaps(this.taps.slice(0, -1));
-    for (const id of ["typed", "typed-live", "typed-later"]) byId(id).onchange = () => this.#addTyped(id);
+    byId("undo").onclick = () => this.#ask({ action: "undo", number: this.contents.last_edit.number });
+    byId("cancel").onclick = () => this.stopEditing();
+    document.addEventListener("keydown", ({ key }) => key === "Escape" && this.stopEditing());
+    for (const id of ["typed", "typed-live", "typed-later"]) {
+      byId(id).onkeydown = ({ key }) => key === "Enter" && this.#addTyped(id);
+    }
+    // Leaving the field must not edit a take, for the surveyor may be on the way to Cancel.
+    byId("typed").onchange = () => this.moving === null && this.#addTyped();
     byId("floor-name").onchange = () => {
       switcher.show(byId("floor-name").value.trim());
       this.followFloor();
     };
-    byId("name").oninput = () => this.#show();
-    this.#choose(byId("modes").firstElementChild);
+    byId("name").oninput = () => this.show();
+    for (const id of ["visit", "seconds"]) byId(id).oninput = () => this.form.keep(this.mode);
+    const mode = this.form.recall(), modes = [...byId("modes").children];
+    switcher.show(byId("floor-name").value);
+    this.#choose(modes.find((button) => button.dataset.mode === mode) ?? modes[0]);
   }
 
   /** Takes are recorded on the floor that is shown. Points tapped on another mean nothing here. */
@@ -66,6 +88,14 @@ export class Survey {
     if (this.tappedOn && this.tappedOn !== this.switcher.shown) this.#setTaps([]);
     this.tappedOn = this.switcher.shown;
     byId("floor-name").value = this.switcher.shown ?? "";
+    this.form.keep(this.mode);
+  }
+
+  /** The next tap no longer changes a finished take. */
+  stopEditing() {
+    if (this.moving !== null) byId("typed").value = "";
+    this.moving = null;
+    this.editor.open(null);
   }
 
   get #takesHere() {
@@ -81,17 +111,24 @@ export class Survey {
     return takes.flatMap(({ anchors, floor }) => anchors.filter((anchor) => this.switcher.shows(anchor.floor ?? floor)));
   }
 
-  hear(desk) {
-    if (desk.progress?.floor !== this.desk.progress?.floor) this.switcher.show(desk.progress?.floor);
-    if (desk.revision !== this.desk.revision) this.#load();
-    const outcome = JSON.stringify(desk.outcome);
-    if (desk.outcome && this.desk.revision && outcome !== JSON.stringify(this.desk.outcome)) {
-      const problems = [...desk.outcome.faults, ...desk.outcome.doubts];
-      toast(problems[0] ?? desk.outcome.summary, problems.length ? "doubt" : "good");
-      if (navigator.userActivation?.hasBeenActive) navigator.vibrate?.(problems.length ? [200, 100, 200] : 80);
+  hear(desk, sentAt) {
+    if (sentAt < this.deskAt) return; // overtaken by the state that followed an answer
+    const before = this.desk;
+    Object.assign(this, { desk, deskAt: sentAt });
+    if (desk.progress?.floor !== before.progress?.floor) this.switcher.show(desk.progress?.floor);
+    if (desk.progress && !before.progress) this.stopEditing();
+    if (!this.#isLoaded && !this.loading) this.#load();
+    const known = problemsOf(before.progress), [fresh] = problemsOf(desk.progress).filter((text) => !known.includes(text));
+    if (fresh) announce(fresh, true);
+    if (desk.outcome && before.revision && JSON.stringify(desk.outcome) !== JSON.stringify(before.outcome)) {
+      const [problem] = [...desk.outcome.faults, ...desk.outcome.doubts];
+      announce(problem ?? desk.outcome.summary, Boolean(problem));
     }
-    this.desk = desk;
-    this.#show();
+    this.show();
+  }
+
+  get #isLoaded() {
+    return this.contents.revision === this.desk.revision;
   }
 
   place(tapped) {
@@ -114,7 +151,7 @@ export class Survey {
   #add(point) {
     if (this.moving !== null) {
       this.#ask({ action: "relabel", number: this.moving, points: [point], floor: this.switcher.shown });
-      this.moving = null;
+      this.stopEditing();
     } else if (this.editor.take) {
       this.editor.add(point);
     } else if (this.desk.progress?.coverage) {
@@ -126,7 +163,8 @@ export class Survey {
 
   #choose(button) {
     this.mode = button.dataset.mode;
-    this.moving = null;
+    this.form.keep(this.mode);
+    this.stopEditing();
     press(byId("modes"), button);
     for (const part of document.querySelectorAll("[data-for]")) part.hidden = !part.dataset.for.includes(this.mode);
     byId("name").value = "";
@@ -137,7 +175,11 @@ export class Survey {
 
   #setTaps(taps) {
     this.taps = taps;
-    this.#show();
+    this.#changed();
+  }
+
+  #changed() {
+    this.show();
     this.floor.redraw();
   }
 
@@ -145,67 +187,75 @@ export class Survey {
     this.#addTyped();
     const [name, visit] = ["name", "visit"].map((id) => byId(id).value.trim() || null);
     const request = { action: this.mode, points: this.taps, name, visit, floor: this.switcher.shown, seconds: +byId("seconds").value };
-    if (await this.#ask(request)) {
-      byId("name").value = "";
-      this.#setTaps([]);
-    }
-  }
-
-  /** Returns whether it was done. A second tap while one is under way does nothing. */
-  async #ask(request) {
-    if (this.isBusy) return false;
-    this.isBusy = true;
-    this.#show();
-    const headers = { Authorization: `Bearer ${location.hash.slice(1)}` };
-    const { said, error } = await fetch("survey", { method: "POST", headers, body: JSON.stringify(request) })
-      .then((response) => response.json())
-      .catch(() => ({ error: "The view does not answer. Check that it still runs, and the network." }));
-    this.isBusy = false;
-    const table = error?.match(/^\[\[zone\]\][^]*/m)?.[0];
+    this.form.keep(this.mode);
+    const error = await this.#ask(request), table = error?.match(/^\[\[zone\]\][^]*/m)?.[0];
     Object.assign(byId("paste"), { hidden: !table, value: table ?? "" });
-    if (error || said) toast(error ?? said, error ? "bad" : "good");
-    this.#show();
-    return !error;
+    if (error) return;
+    byId("name").value = "";
+    this.#setTaps(this.taps === request.points ? [] : this.taps);
   }
 
-  async #load() {
-    const asked = (this.loading = fetch("survey").then((response) => response.json()));
-    const { folder, takes, removed, zones, docks } = await asked;
-    if (asked !== this.loading) return;
-    Object.assign(this, { takes, docks });
+  #ask = (request) => this.requests.ask(request);
+
+  /** After an answer, so that no button is offered for a state that has passed. */
+  async #refresh() {
+    const askedAt = now(), desk = await fetchJson("desk").catch(() => null);
+    if (desk) this.hear(desk, askedAt);
+    await this.loading;
+    if (!this.#isLoaded) await this.#load();
+  }
+
+  /** If it fails, the next news begins it again. */
+  #load() {
+    return (this.loading ??= fetchJson("survey", {}, LOAD_TIMEOUT_MS)
+      .then((contents) => this.#list(contents), () => {})
+      .finally(() => (this.loading = null)));
+  }
+
+  #list(contents) {
+    const { folder, takes, removed, zones, docks } = contents, before = this.contents;
+    Object.assign(this, { takes, docks, contents });
     const floorsOf = ({ floor, route_floors: floors = [], anchors = [] }) => [floor, ...floors, ...anchors.map((anchor) => anchor.floor)];
     for (const name of new Set([...takes, ...docks].flatMap(floorsOf))) this.switcher.learn(name);
+    if (!takes.some(({ number }) => number === this.moving)) this.moving = null;
     this.editor.follow(takes);
     this.zones.set(zones);
-    setText(byId("take-count"), `${takes.length} ${takes.length === 1 ? "take" : "takes"} in ${folder}`);
-    byId("restore").hidden = !removed;
-    byId("takes").replaceChildren(...takes.map((take) => this.#row(take)).reverse());
-    this.floor.redraw();
+    setText(byId("take-count"), `${counted(takes.length, "take")} in ${folder}`);
+    const actions = { ask: this.#ask, move: (number) => this.#move(number), anchor: (take) => this.#anchor(take) };
+    fill(byId("takes"), ...takes.map((take) => takeRow(take, actions)).reverse());
+    byId("removed").hidden = !removed.length;
+    setText(byId("removed-count"), counted(removed.length, "removed take"));
+    fill(byId("removed-list"), ...removed.map((take) => removedRow(take, this.#ask)).reverse());
+    if (JSON.stringify(zones) !== JSON.stringify(before.zones)) {
+      byId("zone-list").replaceChildren(...zones.map((zone) => zoneRow(zone, this.#ask)));
+    }
+    this.#changed();
   }
 
-  #row(take) {
-    const { number, visit, name, label, route, anchors, sketch, seconds, simulated, problem } = take;
-    const move = () => {
-      this.moving = number;
-      toast(`Tap or type where take ${number} really was.`, "doubt");
-    };
-    const facts = [visit, name, `${seconds} s`, simulated && "simulated"].filter(Boolean).join(" · ");
-    return element("li.take.row", {},
-      element("span.number", {}, `${number}`),
-      element("div.grow", {}, element("p.name", {}, label), element("p.detail", {}, problem ?? facts)),
-      (sketch || anchors.length > 0) && element("button.quiet", { onclick: () => this.editor.open(take) }, "Anchors"),
-      !route.length && !anchors.length && !sketch?.t.length && !problem && element("button.quiet", { onclick: move }, "Move"),
-      element("button.quiet", { onclick: () => this.#ask({ action: "remove", number }) }, "Remove"));
+  #move(number) {
+    this.stopEditing();
+    this.moving = number;
+    this.switcher.show(this.takes.find((take) => take.number === number).floor);
+    this.#setTaps([]);
   }
 
-  #show() {
-    const { sensors, obstacles = [], progress, outcome } = this.desk, mode = MODES[this.mode];
-    Object.assign(byId("connect"), { hidden: Boolean(sensors), disabled: this.isBusy });
+  #anchor({ number }) {
+    this.stopEditing();
+    this.editor.open(this.takes.find((take) => take.number === number));
+    byId("anchoring").scrollIntoView({ block: "nearest" });
+  }
+
+  show() {
+    const { sensors, obstacles = [], progress, outcome } = this.desk, mode = MODES[this.mode], { isLost } = this.link;
+    this.requests.show();
+    byId("watching").hidden = this.link.mayEdit;
+    byId("survey").classList.toggle("stale", isLost);
+    byId("connect").hidden = Boolean(sensors);
     byId("connected").hidden = !sensors;
     byId("release").disabled = Boolean(progress);
-    fill(byId("sensors"), ...Object.entries(sensors ?? {}).map(([name, health]) => sensorRow(name, health)));
-    byId("obstacles").hidden = !obstacles.length;
-    setText(byId("obstacles"), obstacles.join("\n"));
+    fill(byId("sensors"), ...Object.entries(sensors ?? {}).flatMap(([name, health]) =>
+      [sensorRow(name, health, isLost), ...notes(health.state === "slow" && !isLost ? [health.problem] : [], "doubt")]));
+    setNote(byId("obstacles"), obstacles.join("\n"));
 
     byId("preparing").hidden = Boolean(progress || this.editor.take);
     const needsSensors = this.mode !== "zone" && !sensors;
@@ -213,35 +263,45 @@ export class Survey {
     setText(byId("go"), mode.go);
     const [typed, name] = ["typed", "name"].map((id) => byId(id).value.trim());
     const isReady = (!typed || TYPED_POINT.test(typed)) && mode.isReady(this.taps.length + Boolean(typed), name);
-    byId("go").disabled = this.isBusy || needsSensors || !isReady;
+    byId("go").disabled = needsSensors || !isReady || this.moving !== null;
     byId("back").disabled = !this.taps.length;
+    byId("moving").hidden = this.moving === null;
+    setText(byId("moving-take"), `Moving take ${this.moving}`);
+    const { subject = "", noun = "" } = this.contents.last_edit ?? {};
+    byId("last-edit").hidden = !subject;
+    setText(byId("edited"), `Last edit: ${subject}`);
+    setText(byId("undo"), `Undo ${noun}`);
 
     byId("recording").hidden = !progress;
     if (progress) this.#showProgress(progress);
-    const notes = (texts, tone) => texts.map((text) => element("p.note", { tone }, text));
-    const { summary, faults = [], doubts = [] } = outcome ?? {};
-    const summaries = notes(summary ? [summary] : [], faults.length ? "" : "good");
-    fill(byId("outcome"), ...summaries, ...notes(faults, "bad"), ...notes(doubts, "doubt"));
+    // While a take is recorded, a tap is an anchor of that take.
+    byId("takes").classList.toggle("recording", Boolean(progress));
+    const isGone = this.contents.removed?.some(({ number }) => number === outcome?.number);
+    const { summary, faults = [], doubts = [] } = (!isGone && outcome) || {};
+    const summaries = notes(summary ? [`Recorded last: ${summary}`] : [], faults.length + doubts.length ? "" : "good");
+    fill(byId("outcome"), ...notes(faults, "bad"), ...notes(doubts, "doubt"), ...summaries);
   }
 
-  #showProgress({ number, elapsed_s, seconds, counts, waypoints, marked, anchors, coverage }) {
-    setText(byId("doing"), elapsed_s > seconds && seconds ? "Waiting for a slow sensor" : `Recording take ${number}`);
+  #showProgress({ number, elapsed_s, seconds, counts, waypoints, marked, anchors, coverage, obstacles, doubts }) {
+    const doing = elapsed_s > seconds && seconds ? "Waiting for a slow sensor" : `Recording take ${number}`;
+    setText(byId("doing"), this.link.isLost ? `Take ${number} may still be recording` : doing);
     setText(byId("elapsed"), `${Math.floor(elapsed_s)} s`);
+    fill(byId("warnings"), ...notes(obstacles, "bad"), ...notes(doubts, "doubt"));
     setText(byId("counts"), counts.join(" · "));
     setText(byId("coverage"), coverage ?? "");
     byId("coverage").hidden = byId("live-anchors").hidden = !coverage;
-    byId("unanchor").disabled = this.isBusy || !anchors.length;
+    byId("unanchor").disabled = !anchors.length;
     const share = waypoints.length ? (marked - 1) / (waypoints.length - 1) : seconds && elapsed_s / seconds;
     Object.assign(byId("done"), { hidden: share === null, value: share ?? 0 });
-    Object.assign(byId("mark"), { hidden: !waypoints.length, disabled: this.isBusy });
+    byId("mark").hidden = !waypoints.length;
     setText(byId("mark"), `At waypoint ${marked + 1}`);
   }
 
   points() {
-    const { point, route = [] } = this.#progressHere;
+    const { point, stretches = [] } = this.#progressHere;
     const spots = [point, ...this.#takesHere.map((take) => take.point)].filter(Boolean);
     const anchors = this.#anchorsHere.map(({ x, y }) => [x, y]);
-    return [...spots, ...anchors, ...route, ...this.#stretches([...this.takes, ...this.#sketches]).flat()];
+    return [...spots, ...anchors, ...stretches.flat(), ...this.#stretches([...this.takes, ...this.#sketches]).flat()];
   }
 
   get #progressHere() {
@@ -253,12 +313,12 @@ export class Survey {
     return this.takes.filter((take) => take.sketch && (take.anchors.length || take === this.editor.take)).map((take) => take.sketch);
   }
 
-  /** The parts of these routes that lie on the shown floor. */
+  /** The unbroken parts of these routes that lie on the shown floor. */
   #stretches(routes) {
     const stretches = [];
-    for (const { route, route_floors: floors } of routes) {
+    for (const { route, route_floors: floors, route_gaps: gaps = [] } of routes) {
       for (let start = 0, end = 1; end <= route.length; end++) {
-        if (floors[end] === floors[start]) continue;
+        if (floors[end] === floors[start] && !gaps.includes(end)) continue;
         if (this.switcher.shows(floors[start])) stretches.push(route.slice(start, end));
         start = end;
       }
@@ -283,28 +343,30 @@ export class Survey {
     };
     const isInFront = !byId("survey").hidden;
     pen.globalAlpha = isInFront ? 1 : 0.3;
-    for (const route of this.#stretches(this.takes)) line(route, `${TAKEN}80`, 3);
+    const colourOf = (take) => (take.warnings.length ? WARNED : TAKEN);
+    for (const take of this.takes) for (const route of this.#stretches([take])) line(route, `${colourOf(take)}80`, 3);
     for (const route of this.#stretches(this.#sketches)) line(route, `${TAKEN}b0`, 3, [7, 5]);
     for (const { name, x, y } of this.#docksHere) {
       spot([x, y], DOCK, 7);
       if (isInFront) floor.label(pen, name, [x, y], DOCK, 18);
     }
-    for (const { number, point, place } of this.#takesHere.filter((take) => take.point)) {
-      spot(point, TAKEN, 5);
+    for (const take of this.#takesHere.filter((take) => take.point)) {
+      const { number, point, place } = take;
+      spot(point, ...(number === this.moving ? [DRAFT, 8] : [colourOf(take), 5]));
       if (isInFront && floor.scale > 15) floor.label(pen, place ?? `${number}`, point, "#15703a", 14);
     }
     pen.globalAlpha = 1;
     if (!isInFront) return;
 
-    const { point, route = [], waypoints = [], marked = 0 } = this.#progressHere;
+    const { point, stretches = [], waypoints = [], marked = 0 } = this.#progressHere;
     const planned = this.desk.progress ? waypoints : this.taps;
     line(this.mode === "zone" ? [...planned, ...planned.slice(0, 1)] : planned, DRAFT, 2, [6, 5]);
-    line(route, DRAFT, 4);
+    for (const stretch of stretches) line(stretch, DRAFT, 4);
     for (const [i, at] of [...planned.entries()].reverse()) {
       spot(at, i < marked ? TAKEN : DRAFT, 10, planned.length > 1 && `${i + 1}`);
     }
     for (const { x, y } of this.#anchorsHere) spot([x, y], ANCHOR, 5);
-    const here = this.editor.here ?? point ?? (waypoints.length ? null : route.at(-1));
+    const here = this.editor.here ?? point ?? (waypoints.length ? null : stretches.at(-1)?.at(-1));
     if (here) spot(here, DRAFT, 8);
     const named = point ?? this.taps.at(-1);
     if (named) floor.label(pen, named.map((metres) => metres.toFixed(2)).join(", "), named, "#9a3412", 21);
