@@ -7,7 +7,7 @@ import pytest
 from CSIKit.reader import FeitCSIBeamformReader
 
 from firmware_bridge.devices.feitcsi import DEVICE, records, transport
-from firmware_bridge.devices.feitcsi.encode import datagrams, encode, subcarrier_hz
+from firmware_bridge.devices.feitcsi.encode import datagrams, encode, measurement, subcarrier_hz
 from firmware_bridge.errors import UserError
 from tests.support.wifi_csi import assert_near, channel, decode, read, receive, scaled
 
@@ -33,7 +33,7 @@ def test_real_captures_equal_csikit(data, name, packets, edge_mhz):
 @pytest.mark.parametrize(("form", "mhz"), FORMATS)
 def test_every_format_keeps_each_antennas_power(form, mhz):
     h = channel(len(subcarrier_hz(mhz, form)), 2, 2) * [[1], [0.1]]
-    (csi,), _ = decode("feitcsi", encode(h, 1, 1, None, mhz, form))
+    (csi,), _ = decode("feitcsi", measurement(h, form, mhz))
     assert_near(csi.h[0, :, 0], h[:, 0], 0.01)
     assert_near(csi.h[0, :, 1], h[:, 1], 0.01)
 
@@ -49,7 +49,7 @@ def test_pilots_are_those_that_csikit_interpolates(form, mhz):
 
 @pytest.mark.parametrize(("form", "half", "filler"), [("VHT", 242, 14), ("HE", 996, 28)])
 def test_the_firmwares_filler_at_160_mhz_is_skipped(form, half, filler):
-    clean = encode(channel(len(subcarrier_hz(160, form))), 1, 1, None, 160, form)
+    clean = measurement(channel(len(subcarrier_hz(160, form))), form, 160)
     middle = records.HEADER_BYTES + 4 * half
     padded = bytearray(clean[:middle] + b"\x55" * 4 * filler + clean[middle:])
     struct.pack_into("<I", padded, records.SIZE, 4 * (2 * half + filler))

@@ -19,14 +19,18 @@ def subcarrier_hz(bandwidth_mhz: int = 20, form: str = "VHT") -> np.ndarray:
 
 
 def encode(
-    h: np.ndarray,
-    clock_us: int,
-    sequence: int,
-    address: str | None = None,
-    bandwidth_mhz: int = 20,
-    form: str = "VHT",
+    h: np.ndarray, clock_us: int, sequence: int, address: str | None = None, bandwidth_mhz: int = 20
 ) -> bytes:
     """One packet for the decoder. `h` is (subcarriers, rx, tx) in √mW, with one or two of each."""
+    record = bytearray(measurement(h, "VHT", bandwidth_mhz))
+    struct.pack_into("6s", record, records.TRANSMITTER, address_bytes(address or DEFAULT_ADDRESS))
+    struct.pack_into("<B", record, SEQUENCE, sequence % 256)
+    struct.pack_into("<I", record, records.CARD_TIME, clock_us % CLOCK_PERIOD_US)
+    return bytes(record)
+
+
+def measurement(h: np.ndarray, form: str, bandwidth_mhz: int) -> bytes:
+    """The record of a frame of any format, with its transmitter, number and time left at zero."""
     tones = TONES[form][bandwidth_mhz]
     _, rx, tx = h.shape
     header = bytearray(HEADER_BYTES)
@@ -41,9 +45,7 @@ def encode(
     struct.pack_into("<I", header, records.SIZE, pairs.nbytes)
     struct.pack_into("<BB", header, records.RX, rx, tx)
     struct.pack_into("<I", header, records.SUBCARRIERS, len(tones.used))
-    struct.pack_into("6s", header, records.TRANSMITTER, address_bytes(address or DEFAULT_ADDRESS))
-    struct.pack_into("<B", header, SEQUENCE, sequence % 256)
-    struct.pack_into("<II", header, records.CARD_TIME, clock_us % CLOCK_PERIOD_US, rate)
+    struct.pack_into("<I", header, records.RATE, rate)
     return bytes(header) + pairs.tobytes()
 
 
