@@ -66,6 +66,9 @@ class Access:
     address_families: tuple[str, ...] = ()  # beyond AF_UNIX, AF_INET and AF_INET6
     device_classes: tuple[str, ...] = ()  # as systemd's DeviceAllow names them
     groups: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()  # device nodes and sockets that no class covers
+    credentials: tuple[tuple[str, str], ...] = ()  # the name and the path of each secret file
+    polkit_actions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

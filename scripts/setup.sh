@@ -9,7 +9,8 @@ missing=()
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 if [[ $extra == dev ]]; then
   PATH=$PATH:/usr/sbin
-  for need in mosquitto:mosquitto chromium:chromium systemd-analyze:systemd dbus-daemon:dbus unshare:util-linux; do
+  for need in mosquitto:mosquitto chromium:chromium systemd-analyze:systemd dbus-daemon:dbus unshare:util-linux \
+    ip:iproute2; do
     command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
   done
 fi

@@ -28,7 +28,10 @@ SENSOR_HINTS: dict[str, tuple[str, object]] = {
         {"x": 0.1, "y": 0.0, "yaw": 0.0},
     ),
 }
+RELAY_NOTE = 'For a radio in another machine, run the relay there and add relay = { key_file = "relay.key" }.'
 KIND_NOTES = {
+    "intel5300": RELAY_NOTE,
+    "nexmon": RELAY_NOTE,
     "witmotion": "Once it is mounted, run `wayfix calibrate` to take out the robot's own iron.",
     "beacons": "Only iBeacon, Eddystone and AltBeacon count, unless you set any_device = true.",
     "camera": "The names front, left, back and right say which way a camera looks.",

@@ -1,6 +1,9 @@
+import re
 import socket
 import struct
+import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import csiread
 import msgspec
@@ -11,10 +14,12 @@ import scipy.io
 from firmware_bridge.devices.nexmon import DEVICE
 from firmware_bridge.devices.nexmon.encode import datagrams, encode, log_file, subcarrier_hz
 from firmware_bridge.devices.nexmon.records import CHIP, CORE_AND_STREAM, PREFIX, VALUES
-from firmware_bridge.devices.nexmon.transport import NOT_CSI
+from firmware_bridge.devices.nexmon.transport import NOT_CSI, NOT_FIRMWARE
 from firmware_bridge.devices.packets import log
 from firmware_bridge.devices.packets.tones import VHT
 from firmware_bridge.errors import UserError
+from tests.support.netlink import in_private_network
+from tests.support.nexmon_chip import Tap
 from tests.support.wifi_csi import assert_near, channel, decode, read, receive, scaled
 
 H = channel(52, 4, 2)
@@ -131,3 +136,37 @@ def test_live_over_udp():
         assert transport.dropped == {NOT_CSI: 1}
         with pytest.raises(UserError, match="Cannot listen"):
             DEVICE.connect(DEVICE.settings(host="127.0.0.1", port=transport.port))
+
+
+def test_after_the_documented_set_up_only_the_firmware_is_heard(request):
+    if not in_private_network(request):
+        return
+    page = (request.config.rootpath / "docs/devices/nexmon.md").read_text()
+    radio_tools = "nexutil() { :; }; makecsiparams() { :; }; iw() { ip tuntap add mon0 mode tap; }"
+    ours, theirs = (datagrams(encode(channel(52, seed=seed), 0, seed)) for seed in (0, 1))
+    settings = DEVICE.settings()
+    with pytest.raises(UserError, match=r"port 5500 of wlan0.*Set `interface`"):
+        DEVICE.connect(settings)
+    with Tap("wlan0") as chip, Tap("eth0") as network, closing(DEVICE.connect(settings)) as transport:
+        Path("/proc/sys/net/ipv4/conf/all/rp_filter").write_text("2")  # as systemd has it
+        subprocess.run("ip link set wlan0 up", shell=True, check=True)
+        chip.send(ours)
+        assert transport.read(0.05) is None
+        (cure,) = re.findall("`sudo (.*?)`", transport.origin.why_silent(""))
+        assert cure in page
+
+        subprocess.run(["sh", "-ec", radio_tools + re.search(r"(?s)```sh(.*?)```", page)[1]], check=True)
+        for strictness in "12":
+            Path("/proc/sys/net/ipv4/conf/all/rp_filter").write_text(strictness)
+            chip.send(ours * 20)
+            assert sum(map(len, receive(transport, DEVICE.decoder(settings), 20))) == 20
+
+        subprocess.run("ip link set eth0 up; ip address add 192.0.2.1/24 dev eth0", shell=True, check=True)
+        network.send(theirs)
+        network.send(theirs, sender="192.0.2.2", to="192.0.2.1")
+        chip.send(theirs, to="10.10.10.11")
+        chip.send(theirs, sender="192.0.2.2")
+        chip.send(ours)
+        (csi,) = receive(transport, DEVICE.decoder(settings), 1)
+        assert_near(csi.h, [channel(52)])
+        assert transport.dropped == {NOT_FIRMWARE: 1}

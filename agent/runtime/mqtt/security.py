@@ -1,10 +1,10 @@
 """The password and the TLS settings of a connection. No message here repeats a secret."""
 
-import os
 import ssl
 from pathlib import Path
 
 from agent.config import Mqtt
+from firmware_bridge.credentials import secret_file
 from firmware_bridge.errors import UserError
 
 # A key of `[mqtt]` -> the systemd credential that stands in for its file, which may then be root's alone.
@@ -45,7 +45,4 @@ def tls_context(settings: Mqtt) -> ssl.SSLContext:
 
 
 def _secret_file(settings: Mqtt, key: str) -> Path | None:
-    folder = os.environ.get("CREDENTIALS_DIRECTORY")
-    if folder and (credential := Path(folder, CREDENTIALS[key])).exists():
-        return credential
-    return Path(path) if (path := getattr(settings, key)) else None
+    return secret_file(CREDENTIALS[key], path) if (path := getattr(settings, key)) else None

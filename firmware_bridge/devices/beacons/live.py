@@ -21,6 +21,7 @@ from firmware_bridge.devices.beacons.settings import BeaconSettings
 from firmware_bridge.devices.wifi.table import address_number
 from firmware_bridge.errors import UserError
 from firmware_bridge.logs.tables import table_chunk
+from firmware_bridge.origin import Origin
 
 # A beacon counts once in this time, since BlueZ may announce each field of one advertisement apart.
 GATHER_S = 0.1
@@ -48,6 +49,7 @@ class Listener:
 
     def __init__(self, settings: BeaconSettings) -> None:
         self.dropped: Counter[str] = Counter()
+        self.origin = Origin(f"the Bluetooth adapter {settings.adapter or 'that is on'}")
         self._any_device = settings.any_device
         self._heard: dict[int, tuple[float, int]] = {}  # address -> time and dBm
         # Otherwise BlueZ is silent about a beacon for as long as its strength stays the same.

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from firmware_bridge.devices.nodes import how_to_get_access
 from firmware_bridge.errors import UserError
 
 BY_PATH = Path("/dev/v4l/by-path")
@@ -31,7 +32,7 @@ def find_camera(configured: str | None) -> Path:
     if not path.exists():
         raise UserError(f"No camera at {path}: it is unplugged, or in another USB socket. {choices}")
     if not os.access(path, os.R_OK | os.W_OK):
-        raise UserError(f"No permission to open {path}. Run `sudo usermod -aG video $USER` and log in again.")
+        raise UserError(f"No permission to open {path}. {how_to_get_access(path)}")
     return path
 
 

@@ -23,5 +23,5 @@ DEVICE = Device(
         "No CSI_DATA lines: check that `baud` is the firmware's console rate, that the board runs esp-csi or "
         "ESP32-CSI-Tool, and that its transmitter is on and uses the same channel."
     ),
-    access=lambda settings: serial_port.ACCESS,
+    access=lambda settings: serial_port.access(settings.port),
 )

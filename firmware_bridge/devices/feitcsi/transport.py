@@ -12,6 +12,7 @@ from firmware_bridge.devices.feitcsi.records import HEADER_BYTES, TONES
 from firmware_bridge.devices.packets.links import LinkSettings
 from firmware_bridge.devices.udp import DatagramTransport, udp_socket
 from firmware_bridge.errors import UserError
+from firmware_bridge.origin import Origin
 
 # A restarted FeitCSI forgets its client, so a long silence ends the connection and the agent asks again.
 MAX_SILENCE_S = 30.0
@@ -60,6 +61,8 @@ def _usual_secondary_channel(frequency_mhz: int) -> str:
 class FeitCsiTransport(DatagramTransport):
     def __init__(self, settings: FeitCsiSettings) -> None:
         self._server = f"{settings.host}:{settings.port}"
+        asked = f"{settings.format} frames of {settings.bandwidth_mhz} MHz at {settings.frequency_mhz} MHz"
+        self.origin = Origin(f"FeitCSI at {self._server}, asked for {asked}")
         request = (
             f"feitcsi --mode measure --frequency {settings.frequency_mhz} "
             f"--channel-width {settings.channel_width} --format {settings.format}"
@@ -84,7 +87,7 @@ class FeitCsiTransport(DatagramTransport):
             self._heard = chunk.t
         elif time.monotonic() - self._heard > MAX_SILENCE_S:
             raise UserError(
-                f"FeitCSI at {self._server} sent nothing for {MAX_SILENCE_S:.0f} s. "
+                f"{self.origin.name}, sent nothing for {MAX_SILENCE_S:.0f} s. "
                 "Check that `frequency_mhz`, `bandwidth_mhz` and `format` are the transmitter's."
             )
         return chunk

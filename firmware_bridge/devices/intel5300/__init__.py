@@ -20,7 +20,8 @@ DEVICE = Device(
     warm_up=partial(warm_up, FORMAT, __name__),
     when_silent=(
         "No CSI: the card measures only frames at 802.11n (HT) rates on an unencrypted network. Load the "
-        "CSI Tool's firmware and `modprobe iwlwifi connector_log=0x1` (0x5 with `links`), and set `ping`."
+        "CSI Tool's firmware and `modprobe iwlwifi connector_log=0x1` (0x5 with `links`), and ping the "
+        "access point (`ping`, or a relay's --ping)."
     ),
     access=netlink.access,
 )

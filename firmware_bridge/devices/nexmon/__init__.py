@@ -14,11 +14,12 @@ DEVICE = Device(
     decoder=partial(PacketDecoder, FORMAT),
     read_log=pcap.read_log,
     recognises=pcap.recognises,
-    connect=transport.NexmonTransport,
+    connect=transport.connect,
     discover=transport.discover,
     warm_up=partial(warm_up, FORMAT, __name__),
     when_silent=(
         "No CSI: configure the extractor with makecsiparams and nexutil after every boot, for a channel with "
-        "OFDM traffic, and bring a monitor interface up. The firewall and rp_filter must let UDP 5500 in."
+        "OFDM traffic, and bring a monitor interface up."
     ),
+    access=transport.access,
 )

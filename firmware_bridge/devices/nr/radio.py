@@ -14,12 +14,14 @@ from firmware_bridge.devices.nr.settings import RadioSettings
 from firmware_bridge.devices.nr.soapy import SoapySource
 from firmware_bridge.devices.nr.tape import Tape
 from firmware_bridge.errors import UserError
+from firmware_bridge.origin import Origin
 
 FIND_WITHIN_S = 0.3  # of samples. A cell that was once found is waited for without limit.
 
 
 class Source(Protocol):
     dropped: Counter[str]
+    origin: Origin
 
     def read(self, timeout_s: float) -> np.ndarray | None:
         """The next block of samples, in a form that `Tape.append` takes."""
@@ -29,7 +31,7 @@ class Source(Protocol):
 
 class Radio:
     def __init__(self, source: Source, tuning: Tuning, pci: int | None) -> None:
-        self.dropped = source.dropped
+        self.dropped, self.origin = source.dropped, source.origin
         self._source, self._tuning, self._pci = source, tuning, pci
         self._tape = Tape(keep=max(SAMPLES_NEEDED, round(LOOK_BACK_S * tuning.sample_rate_hz)))
         self._receiver = Receiver(tuning, self._tape.read, pci)
@@ -81,6 +83,7 @@ def connect(settings: RadioSettings) -> Radio:
 
 def access(settings: RadioSettings) -> Access:
     if settings.zmq is not None:
-        return Access()
+        scheme, _, place = settings.zmq.partition("://")
+        return Access(paths=(place,) if scheme == "ipc" and not place.startswith("@") else ())  # @: no file
     # libusb learns of devices from udev, over netlink.
     return Access(address_families=("AF_NETLINK",), device_classes=("char-usb_device",), groups=("plugdev",))

@@ -11,6 +11,7 @@ import numpy as np
 from firmware_bridge.devices.nr.raster import Tuning
 from firmware_bridge.devices.nr.settings import RadioSettings
 from firmware_bridge.errors import UserError
+from firmware_bridge.origin import Origin
 
 CHANNEL = 0
 BLOCK_SAMPLES = 1 << 16
@@ -31,6 +32,8 @@ def discover() -> list[dict[str, Any]]:
 class SoapySource:
     def __init__(self, tuning: Tuning, settings: RadioSettings) -> None:
         self.dropped: Counter[str] = Counter()
+        radio = f"the radio {settings.soapy!r}" if settings.soapy else "the first radio"
+        self.origin = Origin(f"{radio} at {tuning.frequency_hz / 1e6:.10g} MHz")
         self._soapy = _soapy()
         self._losses = {  # after which the stream goes on
             self._soapy.SOAPY_SDR_OVERFLOW: "radio overflow",

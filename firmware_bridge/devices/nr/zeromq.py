@@ -10,6 +10,7 @@ import zmq
 
 from firmware_bridge.devices.nr.settings import RadioSettings
 from firmware_bridge.errors import UserError
+from firmware_bridge.origin import Origin
 
 FORMATS = {"cf32": np.dtype("<c8"), "sc16": np.dtype(("<i2", 2))}
 # GNU Radio reads a request as the most samples to send. srsRAN looks only at its first byte, and ignores it.
@@ -17,11 +18,16 @@ REQUEST = struct.pack("<I", 1 << 18)
 ASK_AGAIN_S = 1.0  # a server that restarted has forgotten the request
 MAX_MESSAGE_BYTES = 32 << 20
 MAX_QUEUED_MESSAGES = 128
+SERVER_ADVICE = (
+    'Check that the server runs and that zmq_socket suits it: "req" for a REP socket, "sub" for PUB. '
+    "GNU Radio needs pass_tags off, and srsRAN's gNB waits for samples on its rx_port."
+)
 
 
 class ZmqSource:
     def __init__(self, address: str, settings: RadioSettings) -> None:
         self.dropped: Counter[str] = Counter()
+        self.origin = Origin(address, SERVER_ADVICE)
         self._dtype = FORMATS[settings.zmq_format]
         self._asks = settings.zmq_socket == "req"
         self._ask_at = 0.0

@@ -2,7 +2,7 @@
 
 from firmware_bridge.device import Access, Device, Settings, Transport
 from firmware_bridge.devices.wifi.interfaces import wireless_interfaces
-from firmware_bridge.devices.wifi.settings import MAX_SCAN_INTERVAL_S, WifiSettings
+from firmware_bridge.devices.wifi.settings import MAX_SCAN_INTERVAL_S, SCAN_ACTION, WifiSettings
 from firmware_bridge.devices.wifi.table import MAX_SCAN_STEP_S, SERIES, decoder, read_log
 
 
@@ -24,7 +24,7 @@ DEVICE = Device(
         "and check that `nmcli device wifi rescan` works for this user."
     ),
     min_rate_hz=1 / (MAX_SCAN_INTERVAL_S + 30),  # one access point, and a scan that starts late
-    access=lambda settings: Access(address_families=("AF_NETLINK",)),
+    access=lambda settings: Access(address_families=("AF_NETLINK",), polkit_actions=(SCAN_ACTION,)),
     encoding="json",
 )
 

@@ -17,6 +17,7 @@ from firmware_bridge.devices.wifi.nl80211 import AccessPoint, ScanCache
 from firmware_bridge.devices.wifi.settings import WifiSettings
 from firmware_bridge.errors import UserError
 from firmware_bridge.logs.tables import table_chunks
+from firmware_bridge.origin import Origin
 from firmware_bridge.suspend import SuspendWatch
 
 log = logging.getLogger(__name__)
@@ -59,6 +60,8 @@ class Scanner:
     def __init__(self, settings: WifiSettings) -> None:
         self.dropped: Counter[str] = Counter()
         self._interface, index = find_interface(settings.interface)
+        rescan = f"nmcli device wifi rescan ifname {self._interface}"
+        self.origin = Origin(self._interface, f"Check that `{rescan}` works for this user.")
         with self._explained():
             self._cache = ScanCache(index)
         self._scan_interval_s = settings.scan_interval_s

@@ -4,6 +4,7 @@ from jeepney import DBusAddress, DBusErrorResponse, new_method_call
 from jeepney.io.blocking import open_dbus_connection
 from jeepney.wrappers import unwrap_msg
 
+from firmware_bridge.devices.wifi.settings import SCAN_ACTION
 from firmware_bridge.errors import UserError
 
 SERVICE = "org.freedesktop.NetworkManager"
@@ -24,7 +25,8 @@ def request_scan(interface: str) -> None:
             return
         if error.name.endswith(("PermissionDenied", "AccessDenied")):
             raise UserError(
-                f"NetworkManager does not let this user scan. Allow the polkit action {SERVICE}.wifi.scan."
+                f"NetworkManager does not let this user scan on {interface}. Allow the polkit action "
+                f"{SCAN_ACTION}, as `sudo wayfix service install` does for the service."
             ) from None
         raise UserError(
             f"NetworkManager is not running, or does not manage {interface} ({error.name})."

@@ -6,6 +6,7 @@ from firmware_bridge.device import Settings
 
 MIN_SCAN_INTERVAL_S = 10
 MAX_SCAN_INTERVAL_S = 120
+SCAN_ACTION = "org.freedesktop.NetworkManager.wifi.scan"  # as polkit names it
 
 
 class WifiSettings(Settings, kw_only=True, frozen=True):

@@ -1,7 +1,7 @@
 """WitMotion inertial sensors with a magnetometer, over a serial line."""
 
 from firmware_bridge.device import Device
-from firmware_bridge.devices.serial_port import ACCESS
+from firmware_bridge.devices import serial_port
 from firmware_bridge.devices.witmotion.decoder import SATURATED, WitMotionDecoder
 from firmware_bridge.devices.witmotion.link import discover
 from firmware_bridge.devices.witmotion.live import WitMotion
@@ -24,5 +24,5 @@ DEVICE = Device(
     },
     min_rate_hz=0.9,
     extras=(Inertial, Pressure),
-    access=lambda settings: ACCESS,
+    access=lambda settings: serial_port.access(settings.port),
 )
