@@ -9,6 +9,8 @@ from pathlib import Path
 
 from agent.config import Config, user_config
 from agent.files import write_atomically
+from agent.runtime.state import make_private_folder
+from agent.runtime.systemd.polkit import polkit_files
 from agent.runtime.systemd.unit import USER, access_for, bound_folders, needed_paths, system_unit, user_unit
 from firmware_bridge.errors import UserError
 
@@ -36,6 +38,8 @@ def install(config_file: Path, config: Config, for_user: bool, root: Path | None
     if not (for_user or root):
         _give_state_dir(config)
         refuse_unreadable(needed_paths(config_file, config), pwd.getpwnam(USER))
+    if not for_user:
+        _write_polkit_rules(config, root)
     _write(path, unit)
     if root:
         if not for_user:
@@ -55,12 +59,20 @@ def _create_user(config: Config, root: Path | None) -> None:
     _call("systemd-sysusers", *([f"--root={root}"] if root else []), path.name)
 
 
+def _write_polkit_rules(config: Config, root: Path | None) -> None:
+    for path, text in polkit_files(access_for(config).polkit_actions).items():
+        if text:
+            _write(_under(root, path), text)
+        else:
+            _under(root, path).unlink(missing_ok=True)
+
+
 def _give_state_dir(config: Config) -> None:
     """systemd does this for the default one. A folder that exists is not ours to give away."""
     if not config.state_dir:
         return
     if not (state := Path(config.state_dir)).exists():
-        state.mkdir(parents=True)
+        make_private_folder(state)
         shutil.chown(state, USER, USER)
     elif not _may(pwd.getpwnam(USER), stat.S_IWOTH, state):
         raise UserError(f"The service could not write to {state}. Run `sudo chown -R {USER} {state}`.")

@@ -18,7 +18,8 @@ USER = "wayfix"
 WATCHDOG_S = 15
 # systemd allows a class of devices only if its driver is loaded when the service starts.
 MODULES = {"char-ttyUSB": "usbserial", "char-ttyACM": "cdc_acm", "char-video4linux": "videodev"}
-HIDDEN_FOLDERS = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")  # by ProtectHome and PrivateTmp
+TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
+HIDDEN_FOLDERS = ("/home", "/root", "/run/user", *TEMPORARY_FOLDERS)  # by ProtectHome and PrivateTmp
 
 # Left out on purpose: MemoryDenyWriteExecute breaks Numba, PrivateUsers voids the capabilities, and
 # ProcSubset hides /proc/net/connector and the boot id.
@@ -27,7 +28,6 @@ DevicePolicy=closed
 NoNewPrivileges=yes
 ProtectSystem=strict
 ProtectHome=tmpfs
-PrivateTmp=yes
 PrivateIPC=yes
 RemoveIPC=yes
 ProtectClock=yes
@@ -45,7 +45,7 @@ SystemCallArchitectures=native
 SystemCallFilter=@system-service
 SystemCallFilter=~@privileged
 SystemCallErrorNumber=EPERM
-UMask=0022""".splitlines()
+UMask=0077""".splitlines()
 
 
 def access_for(config: Config | None) -> Access:
@@ -67,15 +67,17 @@ def system_unit(config_file: Path | None, config: Config | None) -> str:
         f"User={USER}",
         *([f"SupplementaryGroups={' '.join(access.groups)}"] if access.groups else []),
         "StateDirectory=wayfix",
+        "StateDirectoryMode=0700",
         "CacheDirectory=wayfix",
         "Environment=NUMBA_CACHE_DIR=%C/wayfix",
-        *_credentials(config),
+        *_credentials(config, access),
         *_visible_paths(config_file, config),
         "",
         f"AmbientCapabilities={' '.join(access.capabilities)}",
         f"CapabilityBoundingSet={' '.join(access.capabilities)}",
         f"RestrictAddressFamilies={' '.join(['AF_UNIX', 'AF_INET', 'AF_INET6', *access.address_families])}",
         *(f"DeviceAllow={name} rw" for name in access.device_classes),
+        *_device_paths(access),
         *CONFINEMENT,
     ]
     return _unit(config_file, ordering, service, "multi-user.target")
@@ -87,9 +89,8 @@ def user_unit(config_file: Path | None, config: Config | None) -> str:
         raise UserError(
             f"These sensors need {needed[0]}, which a user's service cannot have. Leave out --user."
         )
-    return _unit(
-        config_file, [], ["Environment=NUMBA_CACHE_DIR=%C/wayfix", "NoNewPrivileges=yes"], "default.target"
-    )
+    service = ["Environment=NUMBA_CACHE_DIR=%C/wayfix", "NoNewPrivileges=yes", "UMask=0077"]
+    return _unit(config_file, [], service, "default.target")
 
 
 def _unit(config_file: Path | None, ordering: list[str], service: list[str], target: str) -> str:
@@ -128,10 +129,25 @@ def _every_sensor() -> Iterator[Stream]:
         yield Stream(kind, settings(**pinging))  # type: ignore[arg-type]
 
 
-def _credentials(config: Config | None) -> Iterator[str]:
-    for key, name in CREDENTIALS.items():
-        if config and (path := getattr(config.mqtt, key)):
+def _credentials(config: Config | None, access: Access) -> Iterator[str]:
+    of_the_broker = [(name, getattr(config.mqtt, key)) for key, name in CREDENTIALS.items()] if config else []
+    for name, path in [*of_the_broker, *access.credentials]:
+        if path:
             yield f"LoadCredential={name}:{_escaped(Path(path))}"
+
+
+def _device_paths(access: Access) -> Iterator[str]:
+    """Another program makes a socket, perhaps later than we start, so its whole folder must show."""
+    paths = [Path(os.path.normpath(path)) for path in access.paths]
+    if relative := [path for path in paths if not path.is_absolute()]:
+        raise UserError(f"The service would look for {relative[0]} in /. Give its whole path.")
+    for path in paths:
+        if path.is_relative_to("/dev"):
+            yield f"DeviceAllow={_quoted(path)} rw"
+    temporary = [path for path in paths if any(map(path.is_relative_to, TEMPORARY_FOLDERS))]
+    for folder in _outermost(path.parent for path in paths if _is_hidden(path) and path not in temporary):
+        yield f"BindReadOnlyPaths={_quoted(folder)}"
+    yield f"PrivateTmp={'no' if temporary else 'yes'}"
 
 
 def needed_paths(config_file: Path | None, config: Config | None) -> list[Path]:

@@ -62,6 +62,29 @@ def test_a_unit_grants_only_what_its_sensors_need(tmp_path):
     assert values(card, "DeviceAllow") == []
 
 
+def board_on(port):
+    return f'[[sensor]]\nkind = "esp32"\nname = "{port}"\nport = "{port}"\n'
+
+
+@needs_systemd
+def test_configured_ports_sockets_and_keys_are_within_reach(tmp_path):
+    def radio(address):
+        return f'[[sensor]]\nkind = "nr"\nname = "{address}"\nzmq = "{address}"\n'
+
+    ports = ["/dev/ttyAMA0", "/dev/serial0", "/dev/serial/by-path/platform-xhci-usb-0:1:1.0", "/dev/ttyACM3"]
+    others = [radio("ipc:///run/user/1000/iq"), radio("ipc://@iq"), radio("tcp://127.0.0.1:2000")]
+    unit = unit_for(tmp_path, "".join([*map(board_on, ports), *others, INTEL, 'relay = { key_file = "k" }']))
+    assert [word for word in values(unit, "DeviceAllow") if "/" in word] == ["/dev/serial0", "/dev/ttyAMA0"]
+    assert "/run/user/1000" in values(unit, "BindReadOnlyPaths")
+    assert values(unit, "LoadCredential") == [f"relay-key-5610:{tmp_path}/k"]
+    assert (values(unit, "PrivateTmp"), values(unit, "CapabilityBoundingSet")) == (["yes"], [])
+    assert (values(unit, "UMask"), values(unit, "StateDirectoryMode")) == (["0077"], ["0700"])
+    assert analyse(unit, tmp_path, "verify", "--recursive-errors=no") == ""
+    assert values(unit_for(tmp_path, radio("ipc:///tmp/iq")), "PrivateTmp") == ["no"]
+    config = write_config(tmp_path, 1883, None, radio("ipc://iq"))
+    assert "whole path" in wayfix("service", "unit", "--config", config, check=False).stderr
+
+
 @needs_systemd
 def test_paths_stay_text_and_secrets_become_credentials(tmp_path):
     (folder := tmp_path / "my 100% $HOME ; x").mkdir()
@@ -101,6 +124,13 @@ def test_install_into_an_image(tmp_path):
     assert unit.read_text() == "# edited"
     wayfix(*install, "--force")
     assert "Type=notify" in unit.read_text()
+
+    for sensor, suffixes in (('[[sensor]]\nkind = "wifi"', [".pkla", ".rules"]), (WITMOTION, [])):
+        write_config(tmp_path, 1883, None, sensor)
+        wayfix(*install, "--force")
+        rules = sorted(root.glob("etc/polkit-1/**/*wayfix*"))
+        assert [rule.suffix for rule in rules] == suffixes
+        assert all("org.freedesktop.NetworkManager.wifi.scan" in rule.read_text() for rule in rules)
 
 
 @needs_systemd
