@@ -308,7 +308,7 @@ class Session:
 
     def _finish(self, recorder: Recorder) -> None:
         causes = {
-            str(feed.stream): feed.health().problem or feed.monitor.why_silent
+            str(feed.stream): feed.health().problem or feed.monitor.why_silent(time.monotonic())
             for feed in self._feeds
             if feed.health().state != "ok"
         }
