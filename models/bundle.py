@@ -46,7 +46,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     radius_scale: float = 1.0
     radius_margin_m: float = 0.0
     held_out: HeldOut | None = None
-    adapted_on: int = 0  # unlabelled takes; the held-out figures are those from before
+    parent: str = ""  # the id of the bundle that it was adapted from
+    adapted_on: int = 0  # unlabelled takes
     places: dict[str, list[tuple[float, float]]] = {}  # name -> the points surveyed there, in the atlas
     local_links: list[str] = []  # CSI links that only part of the site hears
     has_coordinates: bool = True  # False if the points merely stand for the places

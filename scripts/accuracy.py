@@ -31,8 +31,8 @@ def adapted(work: Path, survey: str, unlabelled: str) -> Path:
     return bundle
 
 
-def evaluated(bundle: Path, test: Path, settle_s: float) -> dict[str, Any]:
-    return json.loads(wayfix("evaluate", bundle, test, "--settle", settle_s, "--json"))
+def evaluated(bundle: Path, test: Path, settle_s: float, *options: str) -> dict[str, Any]:
+    return json.loads(wayfix("evaluate", bundle, test, "--settle", settle_s, "--json", *options))
 
 
 def write_row(name: str, cells: list[str]) -> None:
@@ -60,6 +60,10 @@ def cells_of(result: dict[str, Any]) -> list[str]:
 def measure(work: Path, dataset: Dataset) -> None:
     bundle, test = trained(work, dataset.survey), survey_at(work, dataset.test)
     write_row(f"`{dataset.name}`", cells_of(evaluated(bundle, test, dataset.settle_s)))
+    if dataset.is_smoothed:
+        write_row(
+            f"`{dataset.name}`, smoothed", cells_of(evaluated(bundle, test, dataset.settle_s, "--smooth"))
+        )
     if dataset.unlabelled:
         result = evaluated(adapted(work, dataset.survey, dataset.unlabelled), test, dataset.settle_s)
         write_row(f"`{dataset.name}`, adapted", cells_of(result))

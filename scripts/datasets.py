@@ -17,12 +17,13 @@ class Dataset:
     test: str
     settle_s: float = 5.0
     unlabelled: str | None = None
+    is_smoothed: bool = False  # as well as live
 
 
 BUILDINGS = [
     Dataset("mall/F1", "mall/F1-survey", "mall/F1-test"),
     Dataset("mall", "mall/survey", "mall/test"),
-    Dataset("museum", "museum/survey", "museum/test"),
+    Dataset("museum", "museum/survey", "museum/test", is_smoothed=True),
     Dataset("museum/stairs", "museum/survey", "museum/stairs-test"),
     Dataset("museum/one-phone", "museum/one-phone-survey", "museum/test"),
     Dataset("campus", "campus/survey", "campus/test"),

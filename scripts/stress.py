@@ -13,13 +13,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
-from statistics import mean
 
 import click
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from scripts.accuracy import adapted, evaluated, trained, write_row
+from scripts.accuracy import evaluated, trained, write_row
 from scripts.benchmarks.timing import DATA
 from scripts.datasets import DATASETS, survey_at, wayfix
 
@@ -30,7 +29,6 @@ Results = Iterator[tuple[str, str]]
 
 CAMPUS_UNITS_PER_M = 1.3
 LEFT_OUT_ARCS = ("arc03", "arc06", "arc10")
-POLYU_DAYS = [f"d{day:02}" for day in range(2, 20)]
 
 
 def changed_table(source: Path, target: Path, change: Change) -> Path:
@@ -113,37 +111,6 @@ def places(work: Path) -> Results:
     survey, test = (variant(work, f"polyu/long-{part}", "places", named) for part in ("survey", "test"))
     result = evaluated(trained(work, survey), work / test, 0)
     yield "`polyu/long`, its points as named places", f"{result['right_place']:.0%} right"
-
-
-def dock(work: Path) -> Results:
-    survey, test = "polyu/short-survey", survey_at(work, "polyu/short-test")
-    one_spot = variant(
-        work, "polyu/short-unlabelled", "dock", where("take", lambda take: take.endswith("l1"))
-    )
-    before, after = (
-        evaluated(b, test, 0)["mean"] for b in (trained(work, survey), adapted(work, survey, one_spot))
-    )
-    yield "`polyu/short`, adapted on one spot", f"{after:.3f} m, from {before:.3f} m"
-
-
-def other_days(work: Path) -> Results:
-    errors = [_three_days_from(work, first) for first in range(3, 12, 2)]
-    before, after = (mean(column) for column in zip(*errors, strict=True))
-    yield f"`polyu`, {len(errors)} other three-day surveys", f"{before:.3f} m; adapted {after:.3f} m"
-
-
-def _three_days_from(work: Path, first: int) -> tuple[float, float]:
-    """The error before and after adapting. Round 1 of the next five days is unlabelled; the rest test."""
-    surveyed, later = POLYU_DAYS[first : first + 3], POLYU_DAYS[first + 3 : first + 8]
-
-    def part(name: str, keep: Callable[[Row], bool]) -> str:
-        return variant(work, "polyu/long-survey", f"{name}{first}", lambda row: row if keep(row) else None)
-
-    survey = part("from", lambda row: row["visit"] in surveyed)
-    unlabelled = part("unlabelled", lambda row: row["visit"] in later and row["take"].startswith("p01"))
-    test = work / part("test", lambda row: row["visit"] in later and not row["take"].startswith("p01"))
-    before, after = trained(work, survey), adapted(work, survey, unlabelled)
-    return evaluated(before, test, 0)["mean"], evaluated(after, test, 0)["mean"]
 
 
 def other_floor(work: Path) -> Results:
@@ -328,7 +295,7 @@ CHECKS = {
     check.__name__: check
     for check in (
         *(other_floor, lookalike, unsurveyed, tilted, late_odometry, flawed_survey, one_take_a_room),
-        *(other_sensors, left_out, without_plan, places, far_places, dock, other_days, cut_lap),
+        *(other_sensors, left_out, without_plan, places, far_places, cut_lap),
     )
 }
 

@@ -37,3 +37,4 @@ def adapt(bundle: Path, survey: Path, unlabelled_survey: Path, output: Path, see
     else:
         write_atomically(output, data := pack(outcome.bundle))
         click.echo(f"Wrote {output}: bundle {bundle_id(data)}, {outcome.reason}.")
+        click.echo(outcome.bundle.card.describe_held_out())

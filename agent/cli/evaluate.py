@@ -3,7 +3,14 @@ from pathlib import Path
 
 import click
 
-from agent.cli.options import FILE, NEW_PATH, json_option, no_tracker_option
+from agent.cli.options import (
+    FILE,
+    NEW_PATH,
+    json_option,
+    no_tracker_option,
+    refuse_smoothing_untracked,
+    smooth_option,
+)
 
 
 @click.command(epilog="Example: wayfix evaluate lab.bundle tuesday.survey --report tuesday.html")
@@ -17,10 +24,17 @@ from agent.cli.options import FILE, NEW_PATH, json_option, no_tracker_option
     help="Seconds at the start of a moving take that are not judged.",
 )
 @click.option("--report", type=NEW_PATH, metavar="FILE.html", help="Also write a report, as one HTML file.")
+@smooth_option
 @no_tracker_option
 @json_option
 def evaluate(
-    bundle: Path, survey: Path, settle: float, report: Path | None, no_tracker: bool, as_json: bool
+    bundle: Path,
+    survey: Path,
+    settle: float,
+    report: Path | None,
+    smooth: bool,
+    no_tracker: bool,
+    as_json: bool,
 ) -> None:
     """Score a bundle on labelled takes, beside the centre and kNN."""
     from agent.mapping.evaluation import evaluate_bundle
@@ -28,6 +42,9 @@ def evaluate(
     from agent.survey.store import Survey
     from models.bundle_file import load_bundle
 
+    refuse_smoothing_untracked(smooth, no_tracker)
+    if smooth and report:
+        raise click.UsageError("The report shows the fixes as they would be live. Leave --smooth out.")
     if report:
         from agent.mapping.report.findings import of_test
         from agent.mapping.report.page import check_writable, write_report
@@ -40,7 +57,7 @@ def evaluate(
         places = evaluate_places(model, takes, track=not no_tracker)
         click.echo(json.dumps(places.as_json()) if as_json else places)
         return
-    evaluation = evaluate_bundle(model, takes, settle, track=not no_tracker)
+    evaluation = evaluate_bundle(model, takes, settle, track=not no_tracker, smooth=smooth)
     result = evaluation.as_json()
     if report:
         findings = of_test(model, takes, evaluation, settle, track=not no_tracker)

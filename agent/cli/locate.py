@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from agent.cli.options import FILE, FOLDER, no_tracker_option
+from agent.cli.options import FILE, FOLDER, no_tracker_option, refuse_smoothing_untracked, smooth_option
 
 
 @click.command(epilog="Example: wayfix locate lab.bundle tuesday.survey > fixes.jsonl")
@@ -18,16 +18,21 @@ from agent.cli.options import FILE, FOLDER, no_tracker_option
     help="tum is the trajectory format that evo reads, and holds one take.",
 )
 @click.option("--take", "name", metavar="[VISIT/]NAME", help="Only this take.")
+@smooth_option
 @no_tracker_option
-def locate(bundle: Path, survey: Path, format_: str, name: str | None, no_tracker: bool) -> None:
+def locate(
+    bundle: Path, survey: Path, format_: str, name: str | None, smooth: bool, no_tracker: bool
+) -> None:
     """Print the fixes of every take, one a line."""
     from agent.estimator.engine import Engine
     from agent.estimator.replay import LayoutCheck
+    from agent.estimator.smoother import smoothed
     from agent.progress import progress
     from agent.survey.store import Survey
     from agent.tools.fix_files import fix_lines
     from models.bundle_file import load_bundle
 
+    refuse_smoothing_untracked(smooth, no_tracker)
     everything = Survey.open(survey).takes()
     takes = [take for take in everything if name in (None, str(take), take.info.name)]
     if not takes:
@@ -41,7 +46,9 @@ def locate(bundle: Path, survey: Path, format_: str, name: str | None, no_tracke
     fixes = (
         (fix, take.info)
         for take in progress(takes, "locating")
-        for fix in check.replay(Engine(model, track=not no_tracker), take.readings(), str(take))
+        for fix in check.replay(
+            Engine(model, track=not no_tracker), take.readings(), str(take), smoothed if smooth else None
+        )
     )
     for line in fix_lines(format_, fixes, has_floors=bool(model.card.floor_names)):
         sys.stdout.buffer.write(line.encode())

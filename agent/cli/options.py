@@ -20,7 +20,13 @@ seed_option = click.option(
     show_default=True,
     help="Seed of every random choice.",
 )
+smooth_option = click.option("--smooth", is_flag=True, help="Let each fix also use what came after it.")
 no_tracker_option = click.option("--no-tracker", is_flag=True, help="Give each window's own answer.")
+
+
+def refuse_smoothing_untracked(smooth: bool, no_tracker: bool) -> None:
+    if smooth and no_tracker:
+        raise click.UsageError("--smooth revises the tracker's fixes. Leave it or --no-tracker out.")
 
 
 def reserve_output(path: Path, force: bool) -> None:

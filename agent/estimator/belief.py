@@ -14,6 +14,7 @@ from models.site.grid import draw_in_proportion
 # and its velocity in m/s, which carries it when there is no dead reckoning.
 X, Y, HEADING, SCALE, COURSE, DRIFT, VX, VY = range(8)
 BIASES, VELOCITY, MOTION_COLUMNS = slice(SCALE, VX), slice(VX, VY + 1), VY + 1
+PARENT, NO_PARENT = -1, -1  # the last column: the row that a smoother last saw its ancestor in
 
 
 class Columns:
@@ -21,7 +22,7 @@ class Columns:
 
     def __init__(self, senses: list[Sense]) -> None:
         firsts = [np.append(sense.failure.prior, sense.first_memory) for sense in senses]
-        self.first_row = np.concatenate([np.zeros(MOTION_COLUMNS), *firsts])
+        self.first_row = np.concatenate([np.zeros(MOTION_COLUMNS), *firsts, [NO_PARENT]])
         edges = list(accumulate(map(len, firsts), initial=MOTION_COLUMNS))
         self.failed = edges[:-1]
         self.memory = [slice(start + 1, end) for start, end in pairwise(edges)]

@@ -43,6 +43,9 @@ NEWCOMER_SHARE = 0.1
 RIVAL_SHARE = 0.15  # kept for whatever lies outside the strongest hypothesis, however faint
 NEGLIGIBLE = 1e-4  # newcomers that would weigh less than this against the track are not drawn
 
+# Smoothing. Ancestors are few, so their spread claims too much: a tracked fix keeps a share of its radius.
+SMOOTHING_S, SMOOTHED_RADIUS_SHARE = 20.0, 0.8  # the first is the mean lag of the readings that revise a fix
+
 # What a fix may claim.
 BELIEVED = 0.8  # the probability of its floor, or its place, and that the readings come from the survey
 SETTLE_S = 1.0  # for which that must have held without a jump

@@ -73,6 +73,7 @@ class Engine:
         self.filter = ParticleFilter(card.motion, site, [pool.sense for pool in self.pools])
         self.dead_reckoning, self._modes = DeadReckoning(card.motion), Modes(card.motion.usual_speed)
         self.estimate: Estimate | None = None
+        self.move: Move | None = None  # that led to the last fix
         self.misfits: dict[tuple, str] = {}  # a reading's source -> why the bundle cannot use it
         self._inbox, self._integrity = Inbox(), Integrity(card, self.period_s, max_radius_m)
         self.reporter = Reporter(bundle, self.pools, self.filter, self._integrity)
@@ -83,6 +84,11 @@ class Engine:
     @property
     def is_standing(self) -> bool:
         return self._stop is not None
+
+    @property
+    def changed_t(self) -> float:
+        """When a sensor last saw a change during this stop."""
+        return self._stop.changed_t if self._stop else -math.inf
 
     @property
     def problems(self) -> list[str]:
@@ -166,7 +172,7 @@ class Engine:
             self._follow(now, move)
         else:
             self._stand(now)
-        self._seq, self._last_t = self._seq + 1, now
+        self._seq, self._last_t, self.move = self._seq + 1, now, move
         return self.reporter.fix(now, self._seq, self.estimate, move, self.dead_reckoning.knows_stops(now))
 
     def statuses(self, now: float) -> dict[str, SenseStatus]:

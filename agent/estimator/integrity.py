@@ -18,7 +18,7 @@ class Integrity:
     def __init__(self, card: Card, period_s: float, max_radius_m: float) -> None:
         self._card, self._period_s = card, period_s
         self._max_radius_m = min(max(LEAST_MAX_RADIUS_M, MAX_RADIUS_SHARE * card.diagonal), max_radius_m)
-        self.radius95 = self._least_m = math.inf
+        self.radius95 = self.least_m = math.inf
         self._last: Estimate | None = None
         self._settled_t, self._heading_travel_m = math.inf, 0.0
 
@@ -46,9 +46,9 @@ class Integrity:
             travel_m * self._period_s / move.elapsed_s if move else 0
         )
         if self.is_concentrated and isinstance(move, Reckoned):
-            least_m = min(least_m, self._least_m + FADING_PER_M * travel_m)
-        self._least_m = least_m
-        self.radius95 = max(card.radius_scale * estimate.radius95 + card.radius_margin_m, least_m) + unseen_m
+            least_m = min(least_m, self.least_m + FADING_PER_M * travel_m)
+        self.least_m = least_m
+        self.radius95 = self.radius_of(estimate, least_m) + unseen_m
         last, self._last = self._last, estimate
         has_jumped = (
             last is not None
@@ -58,9 +58,7 @@ class Integrity:
                 > max(last.radius95, LEAST_MAX_RADIUS_M / 3)
             )
         )
-        is_believed = (
-            self.radius95 <= self._max_radius_m and familiar * estimate.floor_probability >= BELIEVED
-        )
+        is_believed = self.believes(self.radius95, familiar * estimate.floor_probability)
         if has_jumped or not is_believed:
             self.lose()
         if is_believed:
@@ -72,6 +70,12 @@ class Integrity:
         elif isinstance(move, Carried) and estimate.heading_spread > MAX_HEADING_SPREAD_RAD:
             self._heading_travel_m = 0.0
 
+    def radius_of(self, estimate: Estimate, least_m: float) -> float:
+        return max(self._card.radius_scale * estimate.radius95 + self._card.radius_margin_m, least_m)
+
+    def believes(self, radius95: float, probability: float) -> bool:
+        return radius95 <= self._max_radius_m and probability >= BELIEVED
+
     def take_over(self, previous: "Integrity") -> None:
         self._settled_t, self._heading_travel_m = previous._settled_t, previous._heading_travel_m
 
@@ -81,19 +85,16 @@ class Integrity:
     def state(self, now: float) -> State:
         return "tracking" if now >= self._settled_t else "searching"
 
-    def heading(self, estimate: Estimate) -> float | None:
-        is_known = (
+    def knows_heading(self, estimate: Estimate) -> bool:
+        return (
             self._heading_travel_m >= HEADING_TRAVEL_M and estimate.heading_spread <= MAX_HEADING_SPREAD_RAD
         )
-        return estimate.heading if is_known else None
 
-    def covariance(self, estimate: Estimate) -> tuple[float, float, float]:
-        """The hypothesis's own shape, at the size that the radius claims."""
-        xx, xy, yy = estimate.covariance
-        widest, claimed = (
-            (xx + yy) / 2 + math.hypot((xx - yy) / 2, xy),
-            (self.radius95 / RADIUS95_PER_SIGMA) ** 2,
-        )
-        if widest > claimed:
-            return xx * claimed / widest, xy * claimed / widest, yy * claimed / widest
-        return xx + claimed - widest, xy, yy + claimed - widest
+
+def claimed_covariance(estimate: Estimate, radius95: float) -> tuple[float, float, float]:
+    """The hypothesis's own shape, at the size that the radius claims."""
+    xx, xy, yy = estimate.covariance
+    widest, claimed = (xx + yy) / 2 + math.hypot((xx - yy) / 2, xy), (radius95 / RADIUS95_PER_SIGMA) ** 2
+    if widest > claimed:
+        return xx * claimed / widest, xy * claimed / widest, yy * claimed / widest
+    return xx + claimed - widest, xy, yy + claimed - widest

@@ -1,7 +1,7 @@
 """The motion models: how particles move when the body drives, walks or is carried."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numba
 import numpy as np
@@ -20,7 +20,7 @@ from agent.estimator.constants import (
 )
 from models.motion import MotionModel
 from models.motion.path import Path
-from models.site.poses import Pose, all_after, pose_after, stepped
+from models.site.poses import NO_STEP, Pose, all_after, pose_after, step_to, stepped
 
 # A carried body is simulated in steps of this length, so that it spreads alike at any rate of fixes.
 SUBSTEP_S, MOST_SUBSTEPS = 0.1, 100
@@ -57,6 +57,9 @@ class Reckoned:
         biases = STEP_BIASES if self.is_on_foot else WHEEL_BIASES
         _reckon(particles, tuple(map(float, self.step)), sigmas, biases, noise, self.elapsed_s)
 
+    def undone(self) -> "Reckoned":
+        return replace(self, step=step_to(self.step, NO_STEP))
+
     def shift(self, particles: np.ndarray, start: float, end: float, then: Pose) -> np.ndarray:
         """The poses at `end` of particles as they are at `start`, after a further step."""
         return all_after(particles, pose_after(self.path.step(start, end), then))
@@ -89,6 +92,9 @@ class Carried:
             particles[changing, VELOCITY] = any_velocity(len(changing), model, rng)
             noise = rng.standard_normal((len(particles), 5), np.float32)
             _coast(particles, step_s, turn_rad, sigmas, model.top_speed, model.drives_forward, noise)
+
+    def undone(self) -> "Carried":
+        return replace(self, gyroscope_rad=self.gyroscope_rad and -self.gyroscope_rad)
 
     def shift(self, particles: np.ndarray, start: float, end: float, then: Pose) -> np.ndarray:
         poses = all_after(particles, then)

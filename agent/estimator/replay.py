@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from agent.estimator.engine import Engine
 from agent.estimator.fix import Fix
@@ -68,7 +68,14 @@ class LayoutCheck:
         self._strict = strict
         self._said: set[str] = set()
 
-    def replay(self, engine: Engine, readings: Iterable[Reading], take: str) -> Iterator[Fix]:
+    def replay(
+        self,
+        engine: Engine,
+        readings: Iterable[Reading],
+        take: str,
+        revise: Callable[[Engine, Iterator[Fix]], Iterator[Fix]] | None = None,
+    ) -> Iterator[Fix]:
+        """`revise` gets each fix as soon as it is made, as a smoother must."""
         fed: dict[str, set[str]] = {}
         problems: dict[str, None] = {}
 
@@ -77,10 +84,14 @@ class LayoutCheck:
                 fed.setdefault(sensor, set()).add(reading.name)
             return reading
 
+        def fixes() -> Iterator[Fix]:
+            for fix in replay(engine, map(noting, readings)):
+                problems.update(dict.fromkeys(engine.misfits.values()))
+                yield fix
+
         # Until something has fitted, fixes are held back: a refused take prints none.
         held: list[Fix] = []
-        for fix in replay(engine, map(noting, readings)):
-            problems |= dict.fromkeys(engine.misfits.values())
+        for fix in revise(engine, fixes()) if revise else fixes():
             held.append(fix)
             if any(pool.measurement for pool in engine.pools):
                 yield from held

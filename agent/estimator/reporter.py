@@ -2,15 +2,18 @@
 
 import math
 from functools import partial
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
-from agent.estimator.constants import BELIEVED, LOST
+from agent.estimator.belief import Belief
+from agent.estimator.constants import BELIEVED, LOST, SMOOTHED_RADIUS_SHARE
 from agent.estimator.estimate import Estimate
+from agent.estimator.estimate import estimate as estimate_of
 from agent.estimator.filter import ParticleFilter
 from agent.estimator.fix import Fix
-from agent.estimator.integrity import Integrity
+from agent.estimator.integrity import MAX_HEADING_SPREAD_RAD, Integrity, claimed_covariance
 from agent.estimator.motion import Move
 from agent.estimator.places import PlaceFinder
 from agent.estimator.pool import Pool
@@ -74,24 +77,51 @@ class Reporter:
             0.0 if is_watched else max(min(now - pool.heard_t - pool.period_s for pool in informative) - 1, 0)
         )
         saw_heading = any(pool.measurement and pool.measurement.uses_heading for pool in informative)
-        integrity, floor = self._integrity, self._bundle.site.atlas.floors[estimate.floor]
         working = [pool for pool in informative if self._working(pool) > 0.5] or informative
-        least_m = min(pool.sense.least_radius_m for pool in working)
+        integrity, least_m = self._integrity, min(pool.sense.least_radius_m for pool in working)
         integrity.update(now, estimate, familiar, move, (blind_s, least_m), saw_heading)
-        heading, (xx, xy, yy) = (
-            integrity.heading(estimate),
-            (round(v, 8) for v in integrity.covariance(estimate)),
-        )
-        return fix(
-            state=integrity.state(now),
-            x=round(estimate.x - floor.shift[0], 4),
-            y=round(estimate.y - floor.shift[1], 4),
-            heading=None if heading is None else math.trunc(heading * 1e4) / 1e4,
-            heading_variance=None if heading is None else round(estimate.heading_spread**2, 8),
-            floor=floor.name or UNSET,
-            covariance=((xx, xy), (xy, yy)),
-            radius95=math.floor(integrity.radius95 * 1e4) / 1e4,
-        )
+        placed = self._position(estimate, integrity.radius95, integrity.knows_heading(estimate))
+        return fix(state=integrity.state(now), **placed)
+
+    @property
+    def least_radius_m(self) -> float:
+        return self._integrity.least_m
+
+    def revised(self, fixes: list[Fix], belief: Belief, tracked: float, least_m: float) -> list[Fix]:
+        """Fixes made at one place, as a smoothed belief has it. That share of it comes from a track."""
+        last = fixes[-1]
+        if last.state == "lost" or (found := estimate_of(belief, self._bundle.site)) is None:
+            return fixes
+        changes: dict[str, Any] = {
+            "state": last.state,
+            "place": last.place,
+            "place_probability": last.place_probability,
+        }
+        if self.tells_position:
+            radius95 = self._integrity.radius_of(found, least_m)
+            if last.state == "tracking":
+                radius95, tracked = max(radius95, SMOOTHED_RADIUS_SHARE * (last.radius95 or 0.0)), 1.0
+            knows_heading = found.heading_spread <= MAX_HEADING_SPREAD_RAD and (
+                last.heading is not None or (last.state != "tracking" and tracked >= BELIEVED)
+            )
+            changes |= self._position(found, radius95, knows_heading)
+            is_believed = self._integrity.believes(radius95, tracked * found.floor_probability)
+            changes["state"] = "tracking" if is_believed else "searching"
+        return [fix if fix.state == "lost" else replace(fix, **changes) for fix in fixes]
+
+    def _position(self, estimate: Estimate, radius95: float, knows_heading: bool) -> dict[str, Any]:
+        """A fix's fields."""
+        floor = self._bundle.site.atlas.floors[estimate.floor]
+        xx, xy, yy = (round(v, 8) for v in claimed_covariance(estimate, radius95))
+        return {
+            "x": round(estimate.x - floor.shift[0], 4),
+            "y": round(estimate.y - floor.shift[1], 4),
+            "heading": math.trunc(estimate.heading * 1e4) / 1e4 if knows_heading else None,
+            "heading_variance": round(estimate.heading_spread**2, 8) if knows_heading else None,
+            "floor": floor.name or UNSET,
+            "covariance": ((xx, xy), (xy, yy)),
+            "radius95": math.floor(radius95 * 1e4) / 1e4,
+        }
 
     def _working(self, pool: Pool) -> float:
         """The probability that a sense has not failed, if the body is on the site."""

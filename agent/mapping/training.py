@@ -1,7 +1,7 @@
 """Training a bundle: fit on everything, and calibrate by running the engine on held-out takes."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi
 from models.bundle import SURVEYED, TRAINED_ON, Bundle, Card, plan_prefix
 from models.recording import Recording
+from models.senses.sense import SenseModel
 from models.site.floors import Atlas, Bounds
 from models.site.plan import Plan
 from models.site.surveyed import digest, surveyed_places, with_doors_open
@@ -66,30 +67,37 @@ def train_survey(survey: Survey, method: str, job: Job) -> Trained:
 
 
 def site_of(
-    recordings: list[Recording], frame: str, simulated: bool, method: str, job: Job, plans: Mapping[str, Plan]
+    recordings: list[Recording],
+    frame: str,
+    simulated: bool,
+    method: str,
+    job: Job,
+    plans: Mapping[str, Plan],
+    self_labelled: Sequence[Recording] = (),
 ) -> tuple[Bundle, list[Recording]]:
     """A bundle without senses, and the takes as trainers need them: in the atlas, with headings."""
-    atlas, positions = Atlas.of(recordings), np.concatenate([take.positions for take in recordings])
-    motion = fit_motion(recordings)
-    takes = [with_headings(atlas.lay_out(take), motion) for take in recordings]
+    everything = [*recordings, *self_labelled]
+    atlas, motion = Atlas.of(everything), fit_motion(recordings)
+    takes = [with_headings(atlas.lay_out(take), motion) for take in everything]
+    surveyed = takes[: len(recordings)]
     card = Card(
         method=method,
         seed=job.seed,
         options={key: Path(value).name if key == "backbone" else value for key, value in job.options.items()},
         frame=frame,
         simulated=simulated,
-        bounds=Bounds.around(positions),
-        centre=tuple(positions.mean(axis=0).tolist()),
+        bounds=Bounds.around(np.concatenate([take.positions for take in everything])),
+        centre=tuple(np.concatenate([take.positions for take in recordings]).mean(axis=0).tolist()),
         floors=[] if atlas.names == [""] else atlas.floors,
-        passages=find_passages(takes, motion),
-        straying=fit_straying(takes),
+        passages=find_passages(surveyed, motion),
+        straying=fit_straying(surveyed),
         motion=motion,
         places=places_of(takes),
         has_coordinates=takes[0].has_coordinates,
-        local_links=_local_links(takes),
+        local_links=_local_links(surveyed),
     )
     surveyed_m = surveyed_places(takes)
-    arrays = {SURVEYED: surveyed_m, TRAINED_ON: np.array([digest(take) for take in takes], np.int64)}
+    arrays = {SURVEYED: surveyed_m, TRAINED_ON: np.array([digest(take) for take in surveyed], np.int64)}
     for number, name in enumerate(atlas.names):
         if plan := plans.get(name):
             opened = with_doors_open(
@@ -106,32 +114,19 @@ def train_recordings(
     method: str,
     job: Job,
     plans: Mapping[str, Plan] | None = None,
+    self_labelled: Sequence[Recording] = (),
+    weights: dict[str, float] | None = None,
 ) -> Trained:
-    site, takes = site_of(recordings, frame, simulated, method, job, plans or {})
-    card, atlas, job = site.card, site.card.atlas, replace(job, floor_names=site.card.floor_names)
-    trainer, parts = method_named(method), split(takes, FOLDS)
+    """Takes that a bundle labelled are learnt from, but never judge. `weights` are by kind of sense."""
+    site, takes = site_of(recordings, frame, simulated, method, job, plans or {}, self_labelled)
+    card, job = site.card, replace(job, floor_names=site.card.floor_names)
     log.info("Fitting %s to %s.", method, counted(len(takes), "take"))
-    senses = trainer.fit(takes, job)
-
-    trials: list[Trial] = []
-    baselines = {}
-    folds = parts.folds[::-1] if parts.covered_share() >= validation.MIN_COVERED_SHARE else []
-    for fold in [fold for fold in folds if parts.covered(fold)][: trainer.held_out_fits]:
-        log.info("Fitting again without part %d of %d, by %s.", fold + 1, len(parts.folds), parts.by)
-        kept = parts.kept(fold)
-        try:
-            fitted = trainer.fit(kept, job)
-        except UserError:  # the rest lacks a sensor, or is too short, so this part cannot be judged
-            continue
-        bundle = replace(site, senses=fitted, arrays=site.arrays | {SURVEYED: surveyed_places(kept)})
-        baselines[fold] = fit_baselines(list(map(atlas.take_back, kept)), job)
-        trials += [
-            Trial(bundle, atlas.take_back(t), validation.settling_s(t), fold) for t in parts.covered(fold)
-        ]
-        if validation.amount([trial.take for trial in trials], card) >= 1:
-            break
-
-    weights = validation.weigh_senses(trials) if trials else {}
+    senses = method_named(method).fit(takes, job)
+    takes, added = takes[: len(recordings)], takes[len(recordings) :]
+    parts = split(takes, FOLDS)
+    trials, baselines = held_out_trials(site, parts, added, job)
+    if weights is None:
+        weights = validation.weigh_senses(trials) if trials else {}
     trials = [trial.weighted(weights) for trial in trials]
     held_out, from_survey_m = validation.judge(trials, parts, baselines, card) or (None, None)
     if held_out:
@@ -145,6 +140,32 @@ def train_recordings(
         card, validation.with_weights(senses, weights), fit_baselines(recordings, job), site.arrays
     )
     return Trained(bundle, takes, parts, trials, held_out, from_survey_m)
+
+
+def held_out_trials(
+    site: Bundle, parts: Split, added: list[Recording], job: Job
+) -> tuple[list[Trial], dict[int, list[SenseModel]]]:
+    """Fit again without one fold after another, until enough has been held out. With each fold's kNN."""
+    card, trainer = site.card, method_named(site.card.method)
+    trials: list[Trial] = []
+    baselines = {}
+    folds = parts.folds[::-1] if parts.covered_share() >= validation.MIN_COVERED_SHARE else []
+    for fold in [fold for fold in folds if parts.covered(fold)][: trainer.held_out_fits]:
+        log.info("Fitting again without part %d of %d, by %s.", fold + 1, len(parts.folds), parts.by)
+        kept = parts.kept(fold)
+        try:
+            fitted = trainer.fit(kept + added, job)
+        except UserError:  # the rest lacks a sensor, or is too short, so this part cannot be judged
+            continue
+        bundle = replace(site, senses=fitted, arrays=site.arrays | {SURVEYED: surveyed_places(kept + added)})
+        baselines[fold] = fit_baselines(list(map(card.atlas.take_back, kept)), job)
+        trials += [
+            Trial(bundle, card.atlas.take_back(t), validation.settling_s(t), fold)
+            for t in parts.covered(fold)
+        ]
+        if validation.amount([trial.take for trial in trials], card) >= 1:
+            break
+    return trials, baselines
 
 
 def _local_links(takes: list[Recording]) -> list[str]:

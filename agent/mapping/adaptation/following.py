@@ -1,5 +1,6 @@
 """Following an unlabelled take with a bundle: where it stopped, and where it drove."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
@@ -11,11 +12,11 @@ from agent.estimator.belief import Belief
 from agent.estimator.engine import Engine
 from agent.estimator.fix import Fix
 from agent.estimator.replay import LayoutCheck, in_chunks
+from agent.estimator.smoother import smoothed
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Truth
 from models.bundle import Bundle
 from models.recording import Recording
-from models.site.floors import Atlas
 
 MIN_STOP_S = 2.0
 LONGEST_STOP_S = 120.0  # a day at the dock must not outweigh the rest of the site
@@ -30,37 +31,51 @@ class Stop(NamedTuple):
 
 @dataclass(frozen=True)
 class Followed:
-    take: Recording
+    take: Recording  # its truth, if it has any, is the smoothed track wherever it was `tracking` in motion
     stops: list[Stop]
-    routes: list[Recording]  # stretches that were tracked in motion, labelled with the track
-    fixes: int
-    lost_fixes: int
+    lost_share: float
+    moving_fixes: int
 
 
 def follow(bundle: Bundle, take: Recording, points: np.ndarray) -> Followed:
-    take = replace(take, point=None, truth=None)
-    engine, stops, routes, fixes, lost = Engine(bundle), [], [], 0, 0
-    replayed = LayoutCheck(strict=True).replay(engine, in_chunks(take.readings), f"{take.visit}/{take.name}")
-    moments = ((fix, engine.is_standing, engine.filter.belief) for fix in replayed)
-    for (is_standing, is_tracked), run in groupby(
-        moments, lambda m: (m[1], m[1] or m[0].state == "tracking")
-    ):
-        stretch, belief = [], None
-        for fix, _, belief in run:  # noqa: B007 - the last belief is the stop's verdict
-            stretch.append(fix)
-        fixes, lost = fixes + len(stretch), lost + sum(fix.state == "lost" for fix in stretch)
-        start, end = stretch[0].t - engine.period_s, stretch[-1].t
-        piece = take.between(max(start, end - LONGEST_STOP_S) if is_standing else start, end + 1e-6)
-        piece = replace(piece, name=f"{take.name} from {start:.1f} s")
-        if not piece.readings or not belief or stretch[-1].state == "lost":
-            continue
-        if is_standing and len(points) and end - start >= min(MIN_STOP_S, np.ptp(take.span)):
-            stops.append(Stop(piece, _at_points(belief, points)))
-        elif is_tracked and not is_standing and end - start >= MIN_ROUTE_S:
-            routes.append(replace(piece, truth=_track(stretch, bundle.card.atlas)))
+    """`points` are the survey's standing points, in the atlas."""
+    take, engine = replace(take, point=None, truth=None), Engine(bundle)
+    stops: list[Stop] = []
+    is_moving: list[bool] = []
+
+    def noting_stops(replayed: Iterator[Fix]) -> Iterator[Fix]:
+        moments = ((fix, engine.is_standing, engine.filter.belief) for fix in replayed)
+        for is_standing, run in groupby(moments, lambda moment: moment[1]):
+            start = None
+            for fix, _, belief in run:  # noqa: B007 - the last belief is the stop's verdict
+                start = fix.t - engine.period_s if start is None else start
+                is_moving.append(not is_standing)
+                yield fix
+            assert start is not None
+            is_long = fix.t - start >= min(MIN_STOP_S, take.duration_s)
+            if is_standing and is_long and len(points) and len(belief) and fix.state != "lost":
+                piece = take.between(max(start, fix.t - LONGEST_STOP_S), fix.t + 1e-6)
+                if piece.readings:
+                    piece = replace(piece, name=f"{take.name} from {start:.1f} s")
+                    stops.append(Stop(piece, _at_points(belief, points)))
+
+    fixes = list(
+        LayoutCheck(strict=True).replay(
+            engine, in_chunks(take.readings), str(take), lambda _, live: smoothed(engine, noting_stops(live))
+        )
+    )
     if not fixes:
-        raise UserError(f"The take {take.visit}/{take.name} is empty.")
-    return Followed(take, stops, routes, fixes, lost)
+        raise UserError(f"The take {take} is empty.")
+    tracked: list[Fix] = []
+    moments = zip(fixes, is_moving, strict=True)
+    for is_tracked, run in groupby(moments, lambda moment: moment[1] and moment[0].state == "tracking"):
+        stretch = [fix for fix, _ in run]
+        if is_tracked and len(stretch) * engine.period_s >= MIN_ROUTE_S:
+            tracked += stretch
+    lost_share = sum(fix.state == "lost" for fix in fixes) / len(fixes)
+    return Followed(
+        replace(take, truth=_track(tracked) if tracked else None), stops, lost_share, sum(is_moving)
+    )
 
 
 def _at_points(belief: Belief, points: np.ndarray) -> np.ndarray:
@@ -68,8 +83,7 @@ def _at_points(belief: Belief, points: np.ndarray) -> np.ndarray:
     return np.bincount(nearest, belief.weight * (distance <= AT_POINT_M), len(points))
 
 
-def _track(fixes: list[Fix], atlas: Atlas) -> Truth:
+def _track(fixes: list[Fix]) -> Truth:
     poses = np.array([(fix.x, fix.y, fix.heading) for fix in fixes], float)
-    floors = np.array([fix.floor or "" for fix in fixes])
-    poses[:, :2] = atlas.from_floors(poses, floors)
+    floors = np.array([fix.floor for fix in fixes]) if fixes[0].floor else None
     return Truth(t=np.array([fix.t for fix in fixes]), pose=poses, floor=floors)

@@ -7,6 +7,7 @@ import numpy as np
 
 from agent.estimator.engine import RATE_HZ, Engine
 from agent.estimator.replay import LayoutCheck, in_chunks, replay
+from agent.estimator.smoother import smoothed
 from agent.mapping.evaluation.scoring import Scores, instants, newest, score
 from agent.progress import progress
 from agent.survey.building import respelt
@@ -91,14 +92,18 @@ def knn_answers(
     return {baseline.kind: newest(*locate_knn(baseline, take), at, centre) for baseline in baselines}
 
 
-def evaluate_bundle(bundle: Bundle, survey: Survey, settle_s: float, track: bool = True) -> Evaluation:
+def evaluate_bundle(
+    bundle: Bundle, survey: Survey, settle_s: float, track: bool = True, smooth: bool = False
+) -> Evaluation:
     centre, check, takes = bundle.card.centre, LayoutCheck(), survey.takes()
     names, parts, knn, trained_on = FloorNames(bundle.card.floor_names), [], [], 0
     for take in progress(takes, "evaluating"):
         recording = respelt(take.load(), names)
         if not recording.is_labelled or not recording.readings:
             continue
-        fixes = check.replay(Engine(bundle, track=track), take.readings(), str(take))
+        fixes = check.replay(
+            Engine(bundle, track=track), take.readings(), str(take), smoothed if smooth else None
+        )
         parts.append(score(recording, fixes, bundle.card, settle_s))
         knn.append(knn_answers(bundle.baselines, recording, centre, settle_s))
         trained_on += digest(recording) in bundle.arrays.get(TRAINED_ON, ())

@@ -39,6 +39,8 @@ def _lines(bundle: Bundle) -> Iterator[str]:
     card, box, facts = bundle.card, bundle.card.bounds, describe(bundle)
     source = "a simulated survey" if card.simulated else "a survey"
     yield f"Bundle {bundle.id}: method {card.method}, seed {card.seed}, from {source} in frame {card.frame}."
+    if card.parent:
+        yield f"Adapted from bundle {card.parent}, on {card.adapted_on} unlabelled takes."
     yield f"Site: x {box.x0:.2f} to {box.x1:.2f} m, y {box.y0:.2f} to {box.y1:.2f} m."
     if floors := facts.get("floor_names"):
         yield f"Floors: {', '.join(floors)}."
