@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
 from agent.config import Mqtt
 from agent.runtime.mqtt.security import password, tls_context
@@ -107,6 +107,12 @@ class Connection:
         """While the broker is away or behind, QoS 0 is dropped, and QoS 1 waits up to `MAX_QUEUED`."""
         if qos or (self.is_connected and (retain or not self._is_behind)):
             self._client.publish(topic, payload, qos, retain)
+
+    def hand_over(self, topic: str, payload: bytes) -> bool:
+        """Send with QoS 1. If the broker is away or the queue is full, the message stays the caller's."""
+        if not self.is_connected:
+            return False
+        return self._client.publish(topic, payload, qos=1).rc != MQTTErrorCode.MQTT_ERR_QUEUE_SIZE
 
     def close(self) -> None:
         if self._will and self.is_connected:  # a clean disconnect suppresses the will

@@ -1,23 +1,74 @@
-"""Publishes the entering and leaving of zones."""
+"""Publishes the entering and leaving of zones. Unlike a position, an event is worth having late."""
 
+import math
+from collections import deque
 from typing import Any
 
 import msgspec
 
 from agent.runtime.agent import Agent
+from agent.runtime.mqtt.messages import ZoneEvent
 from agent.runtime.outputs.zones import Zones
 from agent.runtime.part import Part, Tick
+
+MAX_WAITING = 10_000
+# A broker that has restarted gets its subscribers back first, and then no more than it queues for each.
+SUBSCRIBERS_RETURN_S, MOST_PER_TICK = 3.0, 20
+
+
+class Backlog:
+    """Events in order. Those beyond its size shrink to their net effect, so the whole still adds up."""
+
+    def __init__(self, size: int = MAX_WAITING) -> None:
+        self._size = size
+        self._net: dict[str, ZoneEvent] = {}  # by zone; older than all of `_events`
+        self._events: deque[ZoneEvent] = deque()
+
+    def __len__(self) -> int:
+        return len(self._net) + len(self._events)
+
+    def add(self, event: ZoneEvent) -> None:
+        self._events.append(event)
+        if len(self._events) > self._size:
+            old = self._events.popleft()
+            if self._net.pop(old.zone, None) is None:  # a zone's events alternate, so two cancel
+                self._net[old.zone] = old
+
+    def oldest(self) -> ZoneEvent:
+        return next(iter(self._net.values() or self._events))
+
+    def drop_oldest(self) -> None:
+        if self._net:
+            del self._net[self.oldest().zone]
+        else:
+            self._events.popleft()
 
 
 class ZoneEvents(Part):
     def __init__(self, agent: Agent, zones: Zones) -> None:
         self._agent, self._zones = agent, zones
+        self._backlog = Backlog()
+        self._connections, self._send_from_t = 1, -math.inf
 
     def tick(self, tick: Tick) -> None:
         for event in self._zones.update(tick.now, tick.fix):
-            # Unlike a position, an event is worth having late: no later message makes up for it.
-            self._agent.connection.publish(self._agent.topic("zone"), msgspec.json.encode(event), qos=1)
+            self._backlog.add(event)
+        if self._connections < self._agent.connection.connections:
+            self._connections = self._agent.connection.connections
+            self._send_from_t = tick.now + SUBSCRIBERS_RETURN_S
+        if tick.now >= self._send_from_t:
+            self._send(MOST_PER_TICK)
 
     def status(self) -> dict[str, Any]:
         floor_names = self._agent.engine.bundle.card.floor_names
         return {"zones": self._zones.current, "problems": self._zones.problems(floor_names)}
+
+    def close(self) -> None:
+        self._send(len(self._backlog))
+
+    def _send(self, most: int) -> None:
+        connection, topic = self._agent.connection, self._agent.topic("zone")
+        for _ in range(min(most, len(self._backlog))):
+            if not connection.hand_over(topic, msgspec.json.encode(self._backlog.oldest())):
+                return
+            self._backlog.drop_oldest()

@@ -1,11 +1,21 @@
+from contextlib import closing, nullcontext
+from itertools import count
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.path import Path
 
 from agent.config import Zone
 from agent.estimator.fix import Fix
+from agent.runtime.mqtt.connection import MAX_QUEUED
+from agent.runtime.mqtt.messages import ZoneEvent
+from agent.runtime.outputs.zone_events import Backlog, ZoneEvents
 from agent.runtime.outputs.zones import Zones
+from agent.runtime.part import Tick
+from tests.support.broker import Subscriber, wait_for
+from tests.support.robot import wired_agent
 
 DOCK = Zone(name="dock", polygon=[(0, 0), (2, 0), (2, 2), (0, 2)])
 HALL = Zone(name="hall", polygon=[(2, 0), (2, 2), (5, 2), (5, 6), (7, 6), (7, 0), (2, 0)])
@@ -74,3 +84,53 @@ def test_distances_agree_with_matplotlib_and_dense_sampling(seed):
 def test_a_point_level_with_a_corner():
     assert Zones([HALL]).distances(6, 2) == 0
     assert Zones([HALL]).distances(0, 2) == 2
+
+
+def zones_after(events):
+    """As a subscriber keeps them. It must never be told to enter twice, or to leave what it is not in."""
+    inside = set()
+    for zone, event in events:
+        assert (zone in inside) == (event == "leave")
+        inside ^= {zone}
+    return inside
+
+
+@given(st.lists(st.sampled_from(["a", "b", "c", "send"]), max_size=60), st.integers(1, 9))
+def test_a_backlog_of_any_size_adds_up_to_the_true_zones(steps, size):
+    backlog, inside, sent = Backlog(size), set(), []
+    for t, step in enumerate([*steps, *["send"] * (size + 3)]):
+        if step != "send":
+            backlog.add(ZoneEvent(t, step, "leave" if step in inside else "enter"))
+            inside ^= {step}
+        elif backlog:
+            sent.append(backlog.oldest())
+            backlog.drop_oldest()
+    assert not backlog and zones_after((event.zone, event.event) for event in sent) == inside
+    assert sorted(sent, key=lambda event: event.t) == sent
+
+
+@pytest.mark.parametrize("outage", ["stopped", "stalled"])
+def test_no_event_is_lost_while_the_broker_is_away(outage, small_site, broker):
+    agent = wired_agent(small_site.bundle, broker.port)[0]
+    part, seconds, trips = ZoneEvents(agent, Zones([DOCK, HALL])), count(), MAX_QUEUED + 1
+
+    def stand(x):
+        now = next(seconds)
+        fix = Fix(t=now, seq=now, state="tracking", x=x, y=1, radius95=0.1, bundle="", frame="")
+        part.tick(Tick(now, [], [], [], fix))
+
+    with closing(agent.connection), Subscriber(broker.port) as subscriber:
+        agent.connection.start()
+        wait_for(lambda: agent.connection.connections)
+        if outage == "stopped":
+            broker.stop()
+            wait_for(lambda: not subscriber.client.is_connected())
+        with broker.paused() if outage == "stalled" else nullcontext():
+            for x in [1, 1, 4, 4] * trips:
+                stand(x)
+        if outage == "stopped":
+            broker.start()
+            wait_for(lambda: subscriber.client.is_connected())
+            wait_for(lambda: subscriber.publish("back/again", 1) or subscriber.on("back/again"))
+        wait_for(lambda: stand(4) or len(subscriber.on("zone")) >= 4 * trips - 1)
+    assert zones_after((event["zone"], event["event"]) for event in subscriber.json("zone")) == {"hall"}
