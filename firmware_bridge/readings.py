@@ -1,6 +1,7 @@
 """What decoders produce: batches of timestamped measurements, in physical units."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -50,6 +51,15 @@ class Reading:
             field: np.concatenate([getattr(batch, field) for batch in batches]) for field in ("t", *cls.ROWS)
         }
         return replace(batches[0], **rows)
+
+
+def joined_by_source(readings: Iterable[Reading]) -> list[Reading]:
+    """One batch for each source, in time order."""
+    by_source = defaultdict(list)
+    for reading in readings:
+        by_source[reading.source].append(reading)
+    joined = (batches[0].join(batches) for batches in by_source.values())
+    return [one if (np.diff(one.t) >= 0).all() else one[np.argsort(one.t, kind="stable")] for one in joined]
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
