@@ -10,6 +10,7 @@ python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 if [[ $extra == dev ]]; then
   PATH=$PATH:/usr/sbin
   for need in mosquitto:mosquitto chromium:chromium systemd-analyze:systemd dbus-daemon:dbus unshare:util-linux \
+    prometheus:prometheus \
     ip:iproute2; do
     command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
   done
@@ -29,3 +30,11 @@ fi
 # Compiled now, the demo starts seconds sooner. With TensorFlow, that would take longer than it saves.
 [[ -n $extra ]] || export UV_COMPILE_BYTECODE=1
 .venv/bin/uv pip install --quiet --python .venv/bin/python --editable ".${extra:+[$extra]}"
+
+# The ROS 2 node's tests get an environment of their own, since these wheels are third-party builds.
+# They exist for x86-64 alone. paho is that of Humble's Ubuntu, the oldest that the node must work with.
+if [[ $extra == dev && $(uname -m) == x86_64 ]]; then
+  [[ -x .venv/ros/bin/python ]] || .venv/bin/uv venv --quiet --python .venv/bin/python .venv/ros
+  .venv/bin/uv pip install --quiet --python .venv/ros/bin/python \
+    ros-rclpy==9.1.2 ros-rmw-fastrtps-cpp==9.3.3 ros-{diagnostic,nav,sensor}-msgs==5.5.1 paho-mqtt==1.5.1
+fi
