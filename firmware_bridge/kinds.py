@@ -6,6 +6,7 @@ from pathlib import Path
 
 from firmware_bridge.device import Device
 from firmware_bridge.errors import UserError
+from firmware_bridge.foreign import refuse_foreign
 
 # kind -> "module:attribute" under firmware_bridge
 KINDS = {
@@ -47,6 +48,7 @@ def head_of(file: Path) -> bytes:
 
 
 def guess_kind(file: Path) -> str | None:
-    """The kind of log that a file seems to be."""
+    """The kind of log that a file seems to be. A format that is known, and not read, is refused by name."""
     head = head_of(file)
+    refuse_foreign(file, head)
     return next((kind for kind in KINDS if device_of(kind).recognises(head)), None)

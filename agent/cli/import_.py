@@ -31,7 +31,7 @@ def import_(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Turn logs listed in a manifest, or a ROS 2 bag, into a survey; or merge two surveys."""
+    """Turn logs listed in a manifest, or a ROS bag, into a survey; or merge two surveys."""
     from agent.survey.header import HEADER
     from agent.survey.importing import import_takes
     from agent.survey.manifest import Manifest, plan_bag, read_manifest

@@ -16,7 +16,7 @@ from agent.cli.options import NEW_PATH, force_option, json_option, reserve_outpu
 def inspect(
     file: Path, kind: str | None, options: tuple[str, ...], plot: Path | None, force: bool, as_json: bool
 ) -> None:
-    """Say what a log, ROS 2 bag, take, survey or bundle holds."""
+    """Say what a log, ROS bag, take, survey or bundle holds."""
     from agent.files import write_atomically
     from agent.tools.inspection.files import inspect_path
 

@@ -142,13 +142,15 @@ def _checked_chunks(
 
     A file in which nothing was heard leaves `sensors`, unless it is the last of them.
     """
-    decoder = device_of(file.stream.kind).decoder(file.stream.settings)
+    device = device_of(file.stream.kind)
+    decoder = device.decoder(file.stream.settings)
     first, last = math.inf, -math.inf
-    acceleration_sum, accelerations = np.zeros(3), 0
+    acceleration_sum, accelerations, has_main_readings = np.zeros(3), 0, False
     try:
         for chunk in file.read(summary.dropped):
             for reading in filter(len, decoder.decode(chunk)):
                 summary.count(reading, file.stream.kind)
+                has_main_readings |= not isinstance(reading, device.extras)
                 first, last = min(first, reading.t[0]), max(last, reading.t[-1])
                 if isinstance(reading, Inertial):
                     acceleration_sum += reading.acceleration.sum(axis=0)
@@ -165,6 +167,8 @@ def _checked_chunks(
         sensors.remove(file)
         return
     summary.dropped += decoder.dropped
+    if not has_main_readings:  # as from a magnetometer's log with motion alone
+        summary.readings += accelerations
     if accelerations:
         summary.tilts_deg[str(file.stream)].append(tilt_deg(acceleration_sum / accelerations))
     name = file.stream.kind if file.stream.kind in LABEL_KINDS else str(file.stream)

@@ -1,9 +1,11 @@
 """Reading a plan from a picture with a scale or from a ROS map, and writing it as a ROS map."""
 
 import io
+import logging
 import math
+import os
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Literal
 
 import msgspec
@@ -13,6 +15,8 @@ from PIL import Image, ImageOps
 
 from firmware_bridge.errors import UserError
 from models.site.plan import Plan
+
+log = logging.getLogger(__name__)
 
 MAX_PIXELS = 25_000_000
 MAX_DESCRIPTION_BYTES = 4096
@@ -51,6 +55,9 @@ def read_ros_map(path: Path) -> Plan:
         ros = msgspec.convert(yaml.safe_load(path.read_bytes()), RosMap, strict=False)
     except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
         raise UserError(f"{path} is not a ROS map.yaml: {' '.join(str(error).split())}.") from None
+    if math.isnan(ros.origin[2]):  # ROS's saver writes that for a map whose orientation was never set
+        log.warning("%s: the origin's yaw is not a number, and is taken to be 0.", path)
+        ros.origin = (*ros.origin[:2], 0.0)
     picture = _open_beside(path, "image", ros.image)
     brightness = _brightness(picture)
     if ros.mode == "raw":  # the pixels are percentages, and more than 100 is unknown
@@ -58,6 +65,10 @@ def read_ros_map(path: Path) -> Plan:
     else:
         occupancy = brightness if ros.negate else 1 - brightness
     walls, floor = occupancy > ros.occupied_thresh, occupancy < ros.free_thresh
+    # Nav2 saves this grey for "unknown" beside a free_thresh of 0.25, by which it would be floor.
+    known_floor = floor & (np.rint(brightness * 255) != UNKNOWN)
+    if ros.mode == "trinary" and known_floor.any():
+        floor = known_floor
     if ros.picture is None:
         return replace(_placed(picture, ros.resolution, ros.origin, walls), floor=floor)
     drawing = _open_beside(path, "picture", ros.picture)
@@ -83,12 +94,14 @@ def write_ros_map(plan: Plan, path: Path) -> None:
 
 
 def _open_beside(description: Path, key: str, name: str) -> Image.Image:
-    path = description.parent / name
-    if not path.is_file():
-        raise UserError(
-            f"{description} names the image {path}, which is missing. Copy it there, or edit `{key}`."
-        )
-    return _open(path)
+    """A map that was copied from a robot may still name the folder in which it was saved."""
+    named = description.parent / name
+    for path in (named, description.parent / PureWindowsPath(name).name):
+        if os.path.isfile(path):  # noqa: PTH113, as Path's own raises for another user's folder
+            return _open(path)
+    raise UserError(
+        f"{description} names the image {named}, which is missing. Copy it there, or edit `{key}`."
+    )
 
 
 def _open(path: Path) -> Image.Image:

@@ -5,12 +5,13 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import TextIO
 
 from firmware_bridge.errors import UserError
-from firmware_bridge.logs.table_cells import UNITS, Column, decimal_mark, find_columns, parse_number, unit_in
+from firmware_bridge.logs.cells import decimal_mark, is_clock_time, parse_number, parse_time
+from firmware_bridge.logs.columns import TIMES, TRANSMITTERS, UNITS, Column, find_columns, unit_in
 
 DELIMITERS = ",;\t| "
 MAX_HEADER_LINE = 50
@@ -31,16 +32,16 @@ class Table:
         self._header_line, self._delimiter, self._header = header
         if len(self._header) > MAX_COLUMNS:
             raise UserError(f"{self.where}: over {MAX_COLUMNS} columns. Remove those that are not needed.")
-        self.columns = {
-            name: self._only(name, found)
-            for name in (*required, *optional)
-            if (found := find_columns(self._header, name))
-        }
+        found = {name: find_columns(self._header, name) for name in (*required, *optional)}
+        self.transmitters = found.pop(TRANSMITTERS, [])
+        self.columns = {name: self._only(name, columns) for name, columns in found.items() if columns}
         self._skipped_lines = self._header_line
         self._adopt_units_row()
-        numeric = [column.position for name, column in self.columns.items() if name in UNITS]
+        self._adopt_clock_times()
+        numeric = [column for name, column in self.columns.items() if name in UNITS] + self.transmitters
         sample = islice(self.records(), ROWS_TO_FIND_DECIMAL_MARK)
-        self.decimal_mark = decimal_mark((cells[i] for _, cells in sample for i in numeric), self._delimiter)
+        numbers = {cells[column.position] for _, cells in sample for column in numeric}
+        self.decimal_mark = decimal_mark(filterfalse(is_clock_time, numbers), self._delimiter)
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """The line number and cells of each row that holds data, with a cell for every column."""
@@ -72,6 +73,8 @@ class Table:
     def number(self, name: str, cell: str, line: int) -> float:
         """A cell of column `name` in the header's unit, or NaN if it is empty."""
         try:
+            if name in TIMES and is_clock_time(cell):
+                return parse_time(cell) * self.divisor(name)
             return parse_number(cell, self.decimal_mark)
         except ValueError as error:
             # A cell in the wrong column could be a neighbour's address or network name.
@@ -80,7 +83,7 @@ class Table:
 
     def divisor(self, name: str) -> float:
         """What turns the numbers of a column into our unit."""
-        unit = self.columns[name].unit
+        unit = self.columns[name].unit if name in self.columns else ""
         return UNITS[name][unit] if unit and name in UNITS else 1.0
 
     @property
@@ -113,6 +116,13 @@ class Table:
                 self._skipped_lines = line
                 for name, unit in units.items():
                     self.columns[name] = self._only(name, [self.columns[name]._replace(unit=unit)])
+
+    def _adopt_clock_times(self) -> None:
+        """They leave no doubt about the unit."""
+        if t := self.columns.get("t"):
+            for _, cells in islice(self.records(), 1):
+                if is_clock_time(cells[t.position]):
+                    self.columns["t"] = t._replace(unit="s")
 
     def _swallows_rows(self, cells: list[str]) -> bool:
         return any(

@@ -30,7 +30,7 @@ from firmware_bridge.readings import Anchors, Inertial, Magnetic, Odometry, Pres
 
 FIELD, ACCELERATION, ROTATION = ("mx", "my", "mz"), ("ax", "ay", "az"), ("gx", "gy", "gz")
 POSE = ("x", "y", "heading")
-FLOOR, SIGMA = "floor", "sigma"
+FLOOR, SIGMA, DEVICE = "floor", "sigma", "device"
 
 WEAKEST_DBM = -120.0
 # Beyond what any sensor gives. One such value would overflow, or outweigh a whole survey.
@@ -168,6 +168,7 @@ def _table_device(
         settings: Settings, file: Path, start: float | None, dropped: Counter[str]
     ) -> Iterator[Chunk]:
         for block in series.read(file, start, dropped):
+            block.pop(DEVICE, None)
             yield from table_chunks(block)
 
     return Device(
@@ -184,22 +185,24 @@ def _table_device(
 
 MAGNETIC = _table_device(
     "a table of the magnetic field",
-    Series(("t", *FIELD), check_magnetic, ACCELERATION + ROTATION),
+    Series(("t", *FIELD), check_magnetic, (*ACCELERATION, *ROTATION, DEVICE)),
     _magnetic,
     extras=(Inertial,),
 )
 IMU = _table_device(
-    "a table of inertial readings", Series(("t", *ACCELERATION, *ROTATION), check_magnetic), _inertial
+    "a table of inertial readings",
+    Series(("t", *ACCELERATION, *ROTATION), check_magnetic, (DEVICE,)),
+    _inertial,
 )
 ODOMETRY = _table_device("a table of odometry or true poses", Series(("t", *POSE), check_odometry), _odometry)
 PRESSURE = _table_device("a table of air pressure", Series(("t", "hpa"), check_pressure), _pressure)
 TRUTH = _table_device(
     "a table of true positions",
-    Series(("t", "x", "y"), check_truth, ("heading", FLOOR, SIGMA)),
+    Series(("t", "x", "y"), check_truth, ("heading", FLOOR, SIGMA), doubtful=("z",)),
     partial(_labels, Truth),
 )
 ANCHORS = _table_device(
     "a table of true positions",
-    Series(("t", "x", "y"), check_anchors, ("heading", FLOOR)),
+    Series(("t", "x", "y"), check_anchors, ("heading", FLOOR), doubtful=("z",)),
     partial(_labels, Anchors),
 )

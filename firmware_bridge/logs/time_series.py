@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from firmware_bridge.errors import UserError
+from firmware_bridge.logs.columns import UNITS
 from firmware_bridge.logs.csv_table import Table, has_columns
 from firmware_bridge.logs.formulas import unguarded
-from firmware_bridge.logs.table_cells import UNITS
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +33,12 @@ class Series:
     check_units: Callable[[Table, Columns], None]
     optional: tuple[str, ...] = ()  # NaN where a cell is empty
     key: tuple[str, ...] = ("t",)  # what no two rows may share
+    doubtful: tuple[str, ...] = ()  # columns with which a table could as well be of another kind
 
     def recognises(self, head: bytes) -> bool:
-        return has_columns(head, self.required)
+        return has_columns(head, self.required) and not any(
+            has_columns(head, (*self.required, name)) for name in self.doubtful
+        )
 
     def read(self, path: Path, start: float | None, dropped: Counter[str]) -> Iterator[Columns]:
         """Blocks in time order, with `start` as the first time if it is given.
@@ -75,7 +78,7 @@ class Series:
         while rows := list(islice(records, BLOCK_ROWS)):
             lines = [line for line, _ in rows]
             block = {
-                name: _parse_column(table, name, [cells[column.position] for _, cells in rows], lines)
+                name: parse_column(table, name, [cells[column.position] for _, cells in rows], lines)
                 for name, column in table.columns.items()
             }
             filled = [
@@ -92,7 +95,7 @@ def select(block: Columns, rows: np.ndarray | slice) -> Columns:
     return {name: values[rows] for name, values in block.items()}
 
 
-def _parse_column(table: Table, name: str, cells: list[str], lines: list[int]) -> np.ndarray:
+def parse_column(table: Table, name: str, cells: list[str], lines: list[int]) -> np.ndarray:
     if name not in UNITS:
         return np.array([unguarded(cell.strip()) for cell in cells], object)
     values = _parse_plain(cells, table.decimal_mark)

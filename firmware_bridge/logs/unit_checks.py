@@ -11,10 +11,13 @@ from firmware_bridge.logs.csv_table import Table
 from firmware_bridge.logs.time_series import Columns
 
 MAX_UNIX_S = 1e11  # in milliseconds, every date since 1973 is beyond it
+SPREADSHEET_DAYS = (36_526, 73_051)  # its dates from 2000 to 2100, saved as numbers
+MAX_SPREADSHEET_STEP_DAYS = 4e-4  # half a minute; in seconds, faster than any of our sensors
 MIN_STEPS_TO_JUDGE = 4
 MAX_MOTION_STEP_S = 1.5  # between the rows of a motion sensor
 SPEED_RANGE_M_S = (0.004, 8.0)
 FIELD_RANGE_UT = (5.0, 200.0)  # the Earth's is 22 to 67
+WEAKEST_BARE_FIELD_UT = 15.0  # an accelerometer's table may have the very same header
 GRAVITY_RANGE_M_S2 = (3.0, 30.0)
 PRESSURE_RANGE_HPA = (300.0, 1500.0)  # from the highest summit to the deepest mine
 MAX_PRESSURE_STEP_S = 15.0
@@ -30,15 +33,25 @@ def check_time(table: Table, rows: Columns, max_step_s: float) -> None:
         unit = "ms" if latest < 1e3 * MAX_UNIX_S else "us" if latest < 1e6 * MAX_UNIX_S else "ns"
         _refuse(table, ["t"], f"reaches {latest:.3g}", unit, "s")
     steps = np.diff(np.unique(rows["t"]))
-    if len(steps) >= MIN_STEPS_TO_JUDGE and (step := float(np.median(steps))) > max_step_s:
+    step = float(np.median(steps)) if len(steps) >= MIN_STEPS_TO_JUDGE else math.nan
+    if step < MAX_SPREADSHEET_STEP_DAYS and SPREADSHEET_DAYS[0] < latest < SPREADSHEET_DAYS[1]:
+        _refuse(table, ["t"], f"is {latest:.0f} and advances by {step:.2g} a row", "days", "s")
+    if step > max_step_s:
         unit = "ms" if step < 1e3 * max_step_s else "us" if step < 1e6 * max_step_s else "ns"
         _refuse(table, ["t"], f"advances by {step:.4g} a row", unit, "s")
 
 
 def check_magnetic(table: Table, rows: Columns) -> None:
+    if (count := len(set(rows.get("device", ())) - {""})) > 1:
+        raise UserError(f"{table.where}: the rows are from {count} devices. Save each one's as a file.")
     check_time(table, rows, MAX_MOTION_STEP_S)
 
     names, strength = _unlabelled_length(table, rows, ("mx", "my", "mz"), 50)
+    if strength < WEAKEST_BARE_FIELD_UT and table.columns["mx"].name == "x":
+        raise UserError(
+            f"{table.where}: x, y and z are too small for a magnetic field. "
+            "Of Sensor Logger's files, import Magnetometer.csv."
+        )
     # One axis alone may well be weak, but it is not as weak as a whole field in gauss.
     weakest = FIELD_RANGE_UT[0] if len(names) == 3 else 0.7
     if strength == 0 and len(names) == 3:

@@ -176,3 +176,11 @@ def test_a_damaged_array_header_is_refused(tmp_path):
             archive.writestr(name, b"\x93NUMPY\x01\x00\x02\x00{\n")
     with pytest.raises(UserError, match="not an"):
         read(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize(("shape", "axes"), [((3, 30, 1), "0, 2, 1, 3"), ((2, 3, 56), "0, 3, 1, 2")])
+def test_axes_in_another_order_are_refused_unless_the_subcarriers_are_listed(tmp_path, shape, axes):
+    arrays = {"t": np.arange(5.0), "csi": channels(5, shape)}
+    with pytest.raises(UserError, match=rf"means {shape[0]} subcarriers.*transpose\({axes}\)"):
+        read(saved(tmp_path, **arrays))
+    assert read(saved(tmp_path, **arrays, subcarrier_hz=HZ[: shape[0]]))[0].h.shape[1:] == shape

@@ -146,3 +146,47 @@ def test_a_missing_or_ambiguous_port_is_explained(tmp_path, monkeypatch):
     monkeypatch.setattr(transport, "usb_ports", lambda vendors: ["a", "b"])
     with pytest.raises(UserError, match="several: a, b"):
         DEVICE.connect(DEVICE.settings())
+
+
+EVEN = [tone for tone in sorted(both_sides(1, 26)) if tone % 2 == 0]
+
+
+def c5_line(values):
+    return f'CSI_DATA,3,{ONE},-40,11,-96,32,4,11,372852,47,0,{len(values)},0,"{values}"\n'
+
+
+def console_line(values, gains="30,4,"):
+    columns = f"{ONE},-40,11,1,0,1,1,1,0,0,0,0,-96,0,11,2,372852,0,47,0,{gains}{len(values)},0"
+    return f'CSI_DATA,3,8120,0,unknown,{columns},"{values}"\n'
+
+
+def as_bytes(numbers, mask):
+    return (np.array(numbers, "<i2") & np.int16(mask)).view(np.int8).tolist()
+
+
+@pytest.mark.parametrize("scale", [3, 20, 70])
+def test_the_c5s_12_bits_in_each_way_that_they_are_printed(scale):
+    numbers = [scale * part for tone in EVEN for part in (7, tone)]
+    assert_tones_in_place(c5_line(numbers), 26)
+    assert_tones_in_place(c5_line([*as_bytes([*numbers, 0], 0xFFF)]), 26)
+    assert_tones_in_place(console_line(as_bytes(numbers, -1)), 26)
+
+
+@pytest.mark.parametrize("gain", [0.4, 0.8, 1.3])
+def test_bytes_of_12_bits_that_were_multiplied_by_a_gain_are_dropped(gain):
+    printed = as_bytes([20 * part for tone in EVEN for part in (7, tone)] + [0], 0xFFF)
+    line = c5_line([int(gain * byte) for byte in printed])
+    assert decode("esp32", line.encode()) == ([], {"unsupported chip or packet format": 1})
+
+
+def test_a_flat_channel_in_8_bits_is_not_taken_for_12():
+    values = [3, 15] * 26 + [0, 0] + [3, 15] * 26
+    (csi,), _ = decode("esp32", c5_line(values).encode())
+    assert np.angle(csi.h.ravel()) == pytest.approx([np.angle(15 + 3j)] * 47)
+
+
+@pytest.mark.parametrize("gains", ["", "30,4,"])
+@pytest.mark.parametrize("more", [0, 112, 224])
+def test_the_radar_consoles_columns(gains, more):
+    values = [part for tone in sorted(both_sides(1, 26)) for part in (7, tone)] + [9] * more
+    assert_tones_in_place(console_line(values, gains), 52)

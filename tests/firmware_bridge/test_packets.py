@@ -223,3 +223,14 @@ def test_one_damaged_clock_does_not_shift_the_rest(kind, stray, block_bytes, tmp
     csi, dropped = read(kind, write(kind, tmp_path, packets(kind, clocks=clocks)))
     assert csi.t == pytest.approx([0, 0.01, 0.03, 0.04])
     assert dropped == {"broken record": 1}
+
+
+@each_kind
+def test_a_long_pause_keeps_its_length_or_is_warned_of(kind, tmp_path, caplog):
+    pause_us = 40 * 60 * 10**6
+    clocks = np.array([0, 10_000, 10_000 + pause_us, 20_000 + pause_us])
+    csi, _ = read(kind, write(kind, tmp_path, packets(kind, clocks=clocks.tolist())))
+    assert csi.t == pytest.approx(clocks / 1e6) and not caplog.text
+
+    read(kind, write(kind, tmp_path, packets(kind, clocks=(clocks + 3 * 10**9).tolist())))  # across the wrap
+    assert "after 0.0 s the device restarted, or paused for 40.0 minutes" in caplog.text

@@ -3,6 +3,7 @@ import math
 import random
 import tracemalloc
 from collections import Counter
+from datetime import datetime, timedelta, timezone
 
 import numpy as np
 import pytest
@@ -10,12 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk, Settings
+from firmware_bridge.devices.wifi import RSSI_TABLE
+from firmware_bridge.devices.wifi.table import address_number
 from firmware_bridge.errors import UserError
 from firmware_bridge.logs import time_series
+from firmware_bridge.logs.cells import parse_number, parse_time
 from firmware_bridge.logs.csv_table import read_rows
-from firmware_bridge.logs.table_cells import parse_number
 from firmware_bridge.logs.tables import MAGNETIC, ODOMETRY, TRUTH, table_chunk
-from firmware_bridge.readings import Inertial, Magnetic, Mount, Odometry, Truth
+from firmware_bridge.readings import Inertial, Magnetic, Mount, Odometry, Rssi, Truth
 
 T = np.arange(300) / 10
 FIELD = np.column_stack([T, 20 * np.cos(T / 3), -20 * np.sin(T / 3), T / 10 - 45]).round(3)
@@ -126,6 +129,7 @@ STRAIGHT_DEGREES = np.column_stack([T, 0 * T, T / 2, 0 * T + 90])
     [
         (MAGNETIC, "t,mx,my,mz", FIELD * [1e3, 1, 1, 1], "milliseconds"),
         (MAGNETIC, "t,mx,my,mz", FIELD * [1e9, 1, 1, 1], "nanoseconds"),
+        (MAGNETIC, "t,mx,my,mz", FIELD / [86_400, 1, 1, 1] + [46_023.4, 0, 0, 0], "days"),
         (MAGNETIC, "t,mx,my,mz", FIELD[:2] + np.array([1.7e12, 0, 0, 0]), "milliseconds"),
         (MAGNETIC, "t,mx,my,mz", FIELD * [1, 1e-6, 1e-6, 1e-6], "tesla"),
         (MAGNETIC, "t,mx,my,mz", FIELD * [1, 1e-2, 1e-2, 1e-2], "gauss"),
@@ -261,3 +265,89 @@ def test_an_impossible_value_costs_only_its_row(read, value):
 def test_a_header_too_wide_to_pad_rows_to_is_refused(read):
     with pytest.raises(UserError, match="over 4096 columns"):
         read(TRUTH, "t,x,y" + "," * 5000 + "\n0,1,2\n")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2026-01-31 13:05:09.025",
+        "2026-01-31T13:05:09.025Z",
+        "2026-01-31T14:35:09,025+01:30",
+        "2026-1-31 13:5:9:25",
+        "2026/01/31 13:05:09.025000",
+        "31.01.2026 13:05:09,025",
+        "31/01/2026 13:05:09.025",
+        "1/31/2026 1:05:09.025 PM",
+    ],
+)
+def test_dates_and_times_are_unix_seconds(read, cell):
+    truth = read(TRUTH, f"t [ms];x;y\n{cell};1,500;2\n")[0][Truth]
+    assert (truth.t[0], truth.pose[0, 0]) == (pytest.approx(1_769_864_709.025, abs=1e-6, rel=0), 1.5)
+
+
+@given(st.datetimes(datetime(1971, 1, 1), datetime(2200, 1, 1)), st.integers(-12 * 60, 14 * 60))
+def test_any_iso_time_is_read_as_python_reads_it(time, minutes):
+    time = time.replace(tzinfo=timezone(timedelta(minutes=minutes)))
+    assert parse_time(time.isoformat()) == pytest.approx(time.timestamp(), abs=1e-5, rel=0)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("t,mx,my,mz\n01/02/2026 10:00:00,24,18,-40", "more than one date"),
+        ("t,mx,my,mz\n2026-02-30 10:00:00,24,18,-40", "not on the calendar"),
+        ("t,mx,my,mz\n05:09.3,24,18,-40", "is not a time"),
+        ("time,seconds_elapsed,z,y,x\n1767261600000000000,0,9.8,0,0", "import Magnetometer.csv"),
+        ("time,DeviceName,HX,HY,HZ\n0,left,24,18,-40\n0.01,right,9,30,-40", "from 2 devices"),
+    ],
+)
+def test_an_apps_table_that_could_mislead_is_refused(read, text, message):
+    with pytest.raises(UserError, match=message):
+        read(MAGNETIC, text)
+
+
+@pytest.mark.parametrize(
+    "axes", ["Bx,By,Bz", "mag_x,mag_y,mag_z", "x (µT),y (µT),z (µT)", "Magnetic field X(ʯt),my,mz"]
+)
+def test_other_names_of_the_field(read, axes):
+    np.testing.assert_array_equal(rows_of(read(MAGNETIC, csv(f"time,{axes}", FIELD))[0]), FIELD)
+
+
+def test_three_bare_axes_are_not_guessed_to_be_a_path_yet_may_be_one(read):
+    assert not TRUTH.recognises(b"time,x,y,z\n") and not MAGNETIC.recognises(b"time,x,y,z\n")
+    assert read(TRUTH, "time,x,y,z\n0,1,2,3")[0][Truth].pose[0, :2].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("unheard", ["", "100", "0", "-200", "NaN"])
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("WAP001,WAP002", ["wap001", "wap002"]),
+        ("AP_lobby,ap 2 RSSI (dBm)", ["ap_lobby", "ap 2"]),
+        ("lobby [dBm],lab_dbm", ["lobby", "lab"]),
+        ("00:16:EA:00:00:01,rssi_00-16-ea-00-00-02", ["0016ea000001", "00:16:ea:00:00:02"]),
+    ],
+)
+def test_a_column_for_each_access_point_reads_as_a_row_for_each_strength(read, header, names, unheard):
+    rows = "-61,_,-73.9,-40,-1,10\n_,_,-73.9,-40,-1,12\n-60,-88.5,0,0,0,14".replace("_", unheard)
+    wide = f"{header},LONGITUDE,y,FLOOR,TIMESTAMP\n{rows}"
+    readings, dropped = read(RSSI_TABLE, wide)
+    rssi, (one, two) = readings[Rssi], map(address_number, names)
+    heard = sorted(zip(rssi.t, rssi.dbm, rssi.address, strict=True))
+    assert heard == [(10, -61, one), (14, -88.5, two), (14, -60, one)]
+    assert not dropped and RSSI_TABLE.recognises(wide.encode())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("t,AP1,AP2\n0,55,80\n1,100,70", "percentage"),
+        ("AP1,AP2\n-55,-80", "no column t"),
+        ("t,lobby,lab\n0,-55,-80", r"lobby \[dBm\]"),
+        ("t,ssid,signal [dBm],noise [dBm]\n0,ours,-55,-95", "no column address"),
+        ("t,AP1,AP2\n0,-55,weak", "table.csv:2: dbm = 'weak'"),
+    ],
+)
+def test_a_wide_table_that_could_mislead_is_refused(read, text, message):
+    with pytest.raises(UserError, match=message):
+        read(RSSI_TABLE, text)

@@ -259,3 +259,25 @@ def test_too_little_turning_is_refused(degrees):
 def test_a_disturbed_turn_is_refused():
     with pytest.raises(UserError, match="did not trace a circle"):
         fit_iron(turn(np.linspace(0, math.tau, 500), noise=5)[1])
+
+
+def test_a_logs_scale_holds_from_its_start_wherever_it_is_named(log):
+    magnetic, _ = decode(log(EXAMPLE * 300 + standard_frame(0x5F, 3) + EXAMPLE))
+    np.testing.assert_allclose(magnetic.field_ut, [[15.6, -31.2, 62.4]] * 301)
+
+
+def test_answers_for_several_registers_do_not_choose_the_scale(log, caplog):
+    magnetic, _ = decode(log(standard_frame(0x5F, 3) + standard_frame(0x5F, 1234) + EXAMPLE * 3))
+    np.testing.assert_allclose(magnetic.field_ut[0], [10, -20, 40])
+    assert "may be from a magnetometer of type 3" in caplog.text
+
+
+@given(st.integers(1, 60))
+def test_polled_fields_keep_their_length_among_frames_of_28_bytes(piece):
+    sent = [
+        ble_frame(0x61, 0, 0, 2048) + bytes([26, 1, 1, 10, 0, 0, 50, 0]),
+        ble_frame(0x71, 0x3A, 1, 2, 3),
+    ] * 4
+    stream, framer = b"".join(sent), Framer(Family.STAMPED, Counter())
+    assert [f for at in range(0, len(stream), piece) for f in framer.feed(stream[at : at + piece])] == sent
+    assert [len(reading) for reading in decode([Chunk(0, stream)])] == [4, 4]

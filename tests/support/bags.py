@@ -1,8 +1,9 @@
 """Writing ROS 2 bags."""
 
 import numpy as np
+from rosbags import rosbag1
 from rosbags.rosbag2 import StoragePlugin, Writer
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.spatial.transform import Rotation
 
 STORE = get_typestore(Stores.ROS2_JAZZY)
@@ -92,4 +93,23 @@ def write_bag(path, topics, storage="MCAP", times=None):
                     connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=STORE)
                 logged_ns = EPOCH_S * 10**9 + round((t + LOGGED_LATE_S) * 1e9)
                 writer.write(connections[topic], logged_ns, STORE.serialize_cdr(message, message.__msgtype__))
+    return path
+
+
+def write_ros1_bag(path, topics, times=(0, 0.1)):
+    """Topics are as `rosbag record tf` leaves them: without their first slash."""
+    store, connections, writer = get_typestore(Stores.ROS1_NOETIC), {}, rosbag1.Writer(path)
+    store.register(
+        get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage")
+    )
+    with writer:
+        for t in times:
+            for topic, message_at in topics.items():
+                type_ = (message := message_at(t)).__msgtype__
+                if topic not in connections:
+                    connections[topic] = writer.add_connection(topic[1:], type_, typestore=store)
+                for part in getattr(message, "transforms", [message]):
+                    part.header.seq = 0
+                data = store.serialize_ros1(message, type_)
+                writer.write(connections[topic], EPOCH_S * 10**9 + round(t * 1e9), data)
     return path

@@ -51,7 +51,7 @@ def inspect_path(path: Path, kind: str | None, options: dict[str, str]) -> Inspe
     if rosbag.is_bag(path):
         return _log(path, rosbag.KIND, options)
     if path.is_dir():
-        raise UserError(f"{path} is neither a survey nor a ROS 2 bag. Name a file in it.")
+        raise UserError(f"{path} is neither a survey nor a ROS bag. Name a file in it.")
     if not head:
         raise UserError(f"{path} is empty.")
     if has_columns(head, REQUIRED):

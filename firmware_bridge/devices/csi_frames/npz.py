@@ -14,6 +14,7 @@ from firmware_bridge.errors import UserError
 WIFI_SPACING_HZ = 312_500.0
 MAX_UNPACKED_BYTES = 512 << 20
 CHUNK_SPAN_S = 0.1
+USUAL_MAX_ANTENNAS = 8  # on one side of a Wi-Fi link
 KEYS = ("t", "csi", "subcarrier_hz")
 CURE = "Write it with numpy.savez(file, t=seconds, csi=complex_array)."
 
@@ -73,6 +74,13 @@ def _check(file: Path, arrays: dict[str, np.ndarray]) -> tuple[np.ndarray, np.nd
     if not _is_real(t, len(h)):
         raise UserError(f"{file}: `t` is {t.dtype} {t.shape}. Give seconds for each of the {len(h)} rows.")
     count = h.shape[1]
+    if "subcarrier_hz" not in arrays and count <= USUAL_MAX_ANTENNAS < max(h.shape[2:]):
+        axes = (0, 2, 1, 3) if h.shape[2] > h.shape[3] else (0, 3, 1, 2)
+        raise UserError(
+            f"{file}: `csi` has shape {h.shape}, which means {count} subcarriers and {max(h.shape[2:])} "
+            f"antennas. Make it (n, subcarriers, rx, tx), perhaps with csi.transpose{axes}, "
+            "or confirm it with `subcarrier_hz`."
+        )
     subcarrier_hz = arrays.get("subcarrier_hz", (np.arange(count) - (count - 1) / 2) * WIFI_SPACING_HZ)
     if not _is_real(subcarrier_hz, count) or not frames.is_ascending(subcarrier_hz.astype(np.float32)):
         raise UserError(f"{file}: `subcarrier_hz` must be {count} ascending offsets from the centre, in Hz.")

@@ -7,6 +7,7 @@ from firmware_bridge.devices.esp32 import text
 from firmware_bridge.devices.esp32.layouts import (
     BINS,
     DATA_TONES,
+    EVEN_TONES_IN_BYTES,
     FIELDS,
     FIRST_BINS,
     LEGACY_BINS,
@@ -14,6 +15,8 @@ from firmware_bridge.devices.esp32.layouts import (
     NO_PLACEMENT,
     SUBCARRIER_HZ,
     TONE_COUNTS,
+    console_placement,
+    join_bytes,
     newer_placement,
     older_placement,
 )
@@ -44,7 +47,8 @@ MAX_LINE_BYTES = 8192
 LETTER_N = ord("n")
 
 # The dialects, by the number of columns before the list, and the columns that matter.
-ESP_CSI, ESP_CSI_C6, CSI_TOOL = 24, 14, 25
+ESP_CSI, ESP_CSI_C6, CSI_TOOL, OLDER_CONSOLE, CONSOLE = 24, 14, 25, 27, 29
+CONSOLE_LEAD = 3  # the radar console puts so many more columns before the address
 MAC, RSSI, SIG_MODE, BANDWIDTH, SECONDARY_CHANNEL, TIMESTAMP, C6_TIMESTAMP = 2, 3, 5, 7, 17, 18, 9
 INCOMPLETE = -1  # in place of a fault: the rest of the line is yet to come
 
@@ -52,7 +56,7 @@ INCOMPLETE = -1  # in place of a fault: the rest of the line is yet to come
 @njit(cache=True)
 def index(buffer: np.ndarray) -> tuple[np.ndarray, int]:
     table = np.empty((len(buffer) // len(_MARKER) + 2, COLUMNS), np.int64)
-    columns, values = np.empty(CSI_TOOL, np.int64), np.empty(MAX_VALUES, np.int32)
+    columns, values = np.empty(CONSOLE, np.int64), np.empty(MAX_VALUES, np.int32)
     n = at = 0
     while at < len(buffer):
         matched = _marker_bytes(buffer, at)
@@ -96,23 +100,32 @@ def _parse(
     if last >= len(line):
         return INCOMPLETE if len(line) < MAX_LINE_BYTES else BROKEN, start + last, 0, 0
     end, listed = start + last + 1, line[first - 1 : last + 1]
-    if dialect not in (ESP_CSI, ESP_CSI_C6, CSI_TOOL) or line[last] != CLOSE:
+    is_console = dialect in (OLDER_CONSOLE, CONSOLE)
+    if not (is_console or dialect in (ESP_CSI, ESP_CSI_C6, CSI_TOOL)) or line[last] != CLOSE:
         return BROKEN, end, 0, 0
-    for column in range(MAC, dialect):
+    width = dialect - CONSOLE_LEAD * is_console
+    if is_console:
+        text.read_columns(line, columns, MAC + CONSOLE_LEAD)
+        for column in range(MAC, width):
+            columns[column] = columns[column + CONSOLE_LEAD]
+    for column in range(MAC, width):
         if columns[column] == NOT_A_NUMBER and (dialect, column) != (CSI_TOOL, CSI_TOOL - 2):  # its seconds
             return BROKEN, end, 0, 0
 
     count = text.count_integers(listed)
     if dialect == CSI_TOOL:  # it may print the legacy field alone
-        whole, first_word_invalid = count in (columns[dialect - 1], 2 * LEGACY_BINS), True
+        whole, first_word_invalid = count in (columns[width - 1], 2 * LEGACY_BINS), True
     else:
-        whole, first_word_invalid = count == columns[dialect - 2], columns[dialect - 1] != 0
+        whole, first_word_invalid = count == columns[width - 2], columns[width - 1] != 0
     if not whole or not 0 < count <= MAX_VALUES:
         return BROKEN, end, 0, 0
 
     if dialect == ESP_CSI_C6:
         text.read_integers(listed, values[:count])
         clock, placement = columns[C6_TIMESTAMP], newer_placement(values[:count])
+    elif is_console:
+        text.read_integers(listed, values[:count])
+        clock, placement = columns[TIMESTAMP], console_placement(values[:count])
     else:
         ht_40 = columns[SIG_MODE] == 1 and columns[BANDWIDTH] == 1
         clock, placement = columns[TIMESTAMP], older_placement(count, ht_40, columns[SECONDARY_CHANNEL] != 0)
@@ -150,6 +163,8 @@ def unpack(buffer: np.ndarray, rows: np.ndarray) -> np.ndarray:
         placement, rssi, dialect, first = note & 0xFF, -(note >> 8 & 0xFF), note >> 16 & 0xFF, note >> 24
         _, before, size = FIELDS[placement // 2]
         _read_values(buffer[rows[i, START] + first : rows[i, END]], values[: 2 * (before + size)], dialect)
+        if placement == EVEN_TONES_IN_BYTES:
+            join_bytes(values)
         for tone in range(tones):
             imaginary = 2 * BINS[placement, tone]  # it comes first
             flat[i, 2 * tone], flat[i, 2 * tone + 1] = values[imaginary + 1], values[imaginary]
@@ -163,8 +178,10 @@ FORMAT = Format(
     unpack=unpack,
     subcarrier_hz=SUBCARRIER_HZ.__getitem__,
     keep=copy_records,
-    how_to_record="Save the CSI_DATA lines of esp-csi or ESP32-CSI-Tool unchanged, with raw values.",
+    how_to_record="Save the CSI_DATA lines of esp-csi or ESP32-CSI-Tool unchanged, with raw decimal values.",
     advice={
-        UNSUPPORTED: "Keep the firmware's default CSI configuration.",
+        UNSUPPORTED: (
+            "Keep the firmware's default CSI configuration. On a C5 with a router, set CSI_FORCE_LLTF to 1."
+        ),
     },
 )

@@ -1,5 +1,6 @@
 """Log files to chunks, for any `Format`."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
@@ -27,6 +28,8 @@ from firmware_bridge.devices.packets.table import (
 )
 from firmware_bridge.errors import UserError
 from firmware_bridge.kinds import device_of, guess_kind
+
+log = logging.getLogger(__name__)
 
 BLOCK_BYTES = 1 << 18
 MAX_BYTES_BEFORE_A_RECORD = 1 << 24  # refuses a huge file of another format quickly
@@ -56,13 +59,14 @@ def read_log(
     """Chunks of the good records of the chosen links. `blocks` stands in for the file's own bytes."""
     links = Links(settings)
     lost: Counter[str] = Counter()
-    clock, now_us, kept = UNKNOWN, 0, 0
+    clock, now_us, kept, has_restarted = UNKNOWN, 0, 0, False
     indexed = _indexed(form, blocks_of(file) if blocks is None else blocks, dropped)
     for (buffer, table), (_, following) in pairwise(chain(indexed, [NO_BLOCK])):
         _drop_stray_clocks(table, clock, following)
         times_us = np.empty(len(table))
-        clock = elapsed_us(table, clock, times_us)
+        previous, clock = clock, elapsed_us(table, clock, times_us)
         times_us += now_us
+        has_restarted = has_restarted or _warn_of_restart(file, table, previous, times_us)
         now_us = int(times_us[-1])
         if of_links := list(sort_by_link(table, links, lost).values()):
             wanted = np.sort(np.concatenate(of_links))
@@ -119,6 +123,22 @@ def _drop_stray_clocks(table: np.ndarray, previous: int, following: np.ndarray) 
             table[row, CLOCK], table[row, FAULT] = UNKNOWN, BROKEN
         else:
             previous = clocks[row]
+
+
+def _warn_of_restart(file: Path, table: np.ndarray, previous: int, times_us: np.ndarray) -> bool:
+    """Nothing in a record tells a clock that began again from one that wrapped during a long pause."""
+    dated = np.flatnonzero(table[:, CLOCK] != UNKNOWN)
+    steps = np.diff(table[dated, CLOCK], prepend=previous)  # from UNKNOWN, a step is forwards
+    found = np.flatnonzero((steps < -MAX_JITTER_US) & (steps + CLOCK_PERIOD_US > MAX_GAP_ACROSS_WRAP_US))
+    if len(found):
+        log.warning(
+            "%s: after %.1f s the device restarted, or paused for %.1f minutes. The records that follow "
+            "are dated as if no time had passed. If it had, split the log there and give each part a start.",
+            file,
+            times_us[dated[found[0]]] / 1e6,
+            (steps[found[0]] + CLOCK_PERIOD_US) / 60e6,
+        )
+    return bool(len(found))
 
 
 def _chunks(

@@ -126,7 +126,7 @@ def elapsed_us(table: np.ndarray, previous: int, elapsed: np.ndarray) -> int:
                     step += CLOCK_PERIOD_US
                     if step > MAX_GAP_ACROSS_WRAP_US:
                         step = STEP_BACK_US
-                elif step > CLOCK_PERIOD_US // 2:  # a step back across the wrap
+                elif step > CLOCK_PERIOD_US - MAX_GAP_ACROSS_WRAP_US:  # a step back across the wrap
                     step = STEP_BACK_US
                 total += step
             previous = clock

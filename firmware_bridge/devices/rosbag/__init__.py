@@ -1,4 +1,4 @@
-"""ROS 2 bags, read without ROS. A bag is no device: its topics become streams of the ordinary kinds."""
+"""ROS 1 and 2 bags, read without ROS. A bag is no device: its topics become the ordinary kinds."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import msgspec
 
 KIND = "rosbag"
-TITLE = "a ROS 2 bag"
+TITLE = "a ROS bag"
+ROS1_SUFFIX = ".bag"
 NONE = "none"  # in place of a topic: leave that input out
 
 
@@ -22,6 +23,7 @@ class BagSettings(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fiel
     image_topics: str = ""  # TOPIC or NAME=TOPIC, with spaces between
     rate_hz: Annotated[float, msgspec.Meta(ge=0.5, le=15)] = 2.0  # of each camera
     field_unit: Literal["T", "uT", "gauss"] = "T"  # ROS asks for tesla, and not every driver obeys
+    ut_per_count: Annotated[float, msgspec.Meta(gt=0, le=10)] | None = None  # for one that gives raw counts
     map_frame: str = "map"
     body_frame: str = "base_link"
 
@@ -29,4 +31,4 @@ class BagSettings(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fiel
 def is_bag(path: Path) -> bool:
     if path.is_dir():
         return (path / "metadata.yaml").is_file()
-    return path.suffix in (".mcap", ".db3")
+    return path.suffix in (".mcap", ".db3", ROS1_SUFFIX)

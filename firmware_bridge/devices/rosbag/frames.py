@@ -2,18 +2,27 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from firmware_bridge.devices.rosbag.bag import messages, stamp_of
+from firmware_bridge.devices.rosbag.bag import messages, stamp_of, topic_types
 from firmware_bridge.readings import Mount
 
 TF, TF_STATIC = "/tf", "/tf_static"
+TF_TYPES = ("TFMessage", "tfMessage")
 MAX_DEPTH = 64  # also ends a loop of frames
+MESSAGES_TO_FIND_FRAMES = 200
+
+
+def transform_topics(types: dict[str, str], name: str) -> list[str]:
+    """`/tf` or `/tf_static`, in any namespace."""
+    return sorted(topic for topic, type_ in types.items() if type_ in TF_TYPES and topic.endswith(name))
 
 
 def vector(xyz: Any) -> np.ndarray:
@@ -44,12 +53,25 @@ class Frames:
         self._links: dict[str, tuple[str, np.ndarray]] = {}  # child -> its parent, and its pose there
 
     @classmethod
-    def fixed_in(cls, path: Path) -> Self:
+    def fixed_for(cls, path: Path, user: str) -> Self:
+        """The static transforms of the robot that the topic `user` belongs to."""
         frames = cls()
-        for _, message in messages(path, TF_STATIC, Counter()):
-            for stamped in message.transforms:
-                frames.hear(stamped)
+        found = transform_topics(topic_types(path), TF_STATIC)
+        above = [topic for topic in found if user.startswith(topic.removesuffix(TF_STATIC) + "/")]
+        for topic in found if len(found) == 1 else above:
+            frames.hear_all(messages(path, topic, Counter()))
         return frames
+
+    def hear_all(self, logged: Iterable[tuple[float, Any]]) -> None:
+        for _, message in logged:
+            for stamped in message.transforms:
+                self.hear(stamped)
+
+    def full_name(self, frame: str) -> str:
+        """With its prefix, if the tree knows it only as, say, `robot1/base_link`."""
+        names = {*self._links, *(parent for parent, _ in self._links.values())}
+        prefixed = [name for name in names if name.endswith(f"/{frame}")]
+        return prefixed[0] if frame not in names and len(prefixed) == 1 else frame
 
     def hear(self, stamped: Any) -> None:
         pose = matrix(stamped.transform.translation, stamped.transform.rotation)
@@ -71,11 +93,16 @@ class Frames:
         return np.linalg.solve(other, pose) if root == other_root else None
 
 
-def poses_from_tf(path: Path, map_frame: str, body_frame: str, dropped: Counter[str]) -> Iterator[tuple]:
+def poses_from_tf(
+    path: Path, topic: str, map_frame: str, body_frame: str, dropped: Counter[str]
+) -> Iterator[tuple]:
     """t, x, y and heading each time that the body moves, corrected by the newest transforms above it."""
-    frames = Frames.fixed_in(path)
+    frames = Frames.fixed_for(path, topic)
+    early = deepcopy(frames)
+    early.hear_all(islice(messages(path, topic, Counter()), MESSAGES_TO_FIND_FRAMES))
+    map_frame, body_frame = early.full_name(map_frame), early.full_name(body_frame)
     moving_frame = frames.root_of(body_frame)[0]  # often base_footprint
-    for _, message in messages(path, TF, dropped):
+    for _, message in messages(path, topic, dropped):
         for stamped in message.transforms:
             frames.hear(stamped)
             is_body = stamped.child_frame_id.lstrip("/") == moving_frame

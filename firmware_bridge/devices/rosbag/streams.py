@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from firmware_bridge.devices.camera.pacing import Pacer
 from firmware_bridge.devices.camera.pictures import UNREADABLE, encode_picture
 from firmware_bridge.devices.camera.settings import ViewSettings
 from firmware_bridge.devices.rosbag import BagSettings
-from firmware_bridge.devices.rosbag.bag import measurements
+from firmware_bridge.devices.rosbag.bag import measurements, topic_types
 from firmware_bridge.devices.rosbag.frames import (
     TF,
     Frames,
@@ -25,12 +25,13 @@ from firmware_bridge.devices.rosbag.frames import (
     matrix,
     planar,
     poses_from_tf,
+    transform_topics,
     vector,
 )
 from firmware_bridge.devices.rosbag.pictures import pixels
 from firmware_bridge.devices.rosbag.topics import HOW, air_hpa, choose_topics, first_message
 from firmware_bridge.errors import UserError
-from firmware_bridge.logs.table_cells import UNITS
+from firmware_bridge.logs.columns import UNITS
 from firmware_bridge.logs.tables import ACCELERATION, FIELD, POSE, ROTATION, table_chunks
 from firmware_bridge.logs.time_series import BLOCK_ROWS
 from firmware_bridge.logs.unit_checks import FIELD_RANGE_UT
@@ -80,14 +81,12 @@ class Bag:
             for name, topic in topics.cameras.items()
         ]
 
-    @cached_property
-    def _frames(self) -> Frames:
-        return Frames.fixed_in(self.path)
-
     def _body_from_sensor(self, topic: str) -> np.ndarray | None:
-        return self._frames.pose_of(
-            first_message(self.path, topic)[1].header.frame_id, self.settings.body_frame
+        frames, sensor = (
+            Frames.fixed_for(self.path, topic),
+            first_message(self.path, topic)[1].header.frame_id,
         )
+        return frames.pose_of(frames.full_name(sensor), frames.full_name(self.settings.body_frame))
 
     def _table_settings(self, kind: str, topic: str) -> Settings:
         if kind in ("truth", "odometry"):
@@ -96,7 +95,7 @@ class Bag:
             return Settings(name=self.settings.name)
         if (pose := self._body_from_sensor(topic)) is None:
             log.info(
-                "%s is not tied to %s in /tf_static: taking its axes as the body's.",
+                "%s is not tied to %s in /tf_static: taking its x axis as forward, and gravity as down.",
                 topic,
                 self.settings.body_frame,
             )
@@ -112,7 +111,7 @@ class Bag:
         rows = np.array(list(islice(self._rows(kind, topic, Counter()), ROWS_TO_JUDGE_UNIT)))
         if not len(rows):
             frames = f"{self.settings.body_frame} to {self.settings.map_frame}"
-            cure = f" Nothing ties {frames}: set body_frame and map_frame." if topic == TF else ""
+            cure = f" Nothing ties {frames}: set body_frame and map_frame." if topic.endswith(TF) else ""
             if kind == "pressure":
                 cure = " None gives the air's pressure in pascals: choose another pressure_topic, or none."
             raise UserError(f"{topic} holds no usable message.{cure}")
@@ -123,19 +122,22 @@ class Bag:
     def _check_field(self, topic: str, strength_ut: np.ndarray) -> None:
         known = strength_ut[strength_ut > 0]
         if len(known) and not FIELD_RANGE_UT[0] < np.median(known) < FIELD_RANGE_UT[1]:
+            unit = "counts" if self.settings.ut_per_count else self.settings.field_unit
             raise UserError(
-                f"Read as {self.settings.field_unit}, {topic} gives {np.median(known):.3g} µT; the Earth's "
-                f"field is about 50. State its unit (T, uT or gauss) with {HOW} field_unit=uT"
+                f"Read as {unit}, {topic} gives {np.median(known):.3g} µT; the Earth's field is about 50. "
+                f"State its unit (T, uT or gauss) with {HOW} field_unit=uT, or for raw counts ut_per_count."
             )
 
     def _rows(self, kind: str, topic: str, dropped: Counter[str]) -> Iterator[Sequence[float]]:
         """t, then the kind's `COLUMNS`."""
-        if topic == TF:
-            yield from poses_from_tf(self.path, self.settings.map_frame, self.settings.body_frame, dropped)
+        if kind == "truth" and topic in transform_topics(topic_types(self.path), TF):
+            frames = self.settings.map_frame, self.settings.body_frame
+            yield from poses_from_tf(self.path, topic, *frames, dropped)
             return
         tied = self._body_from_sensor(topic) if kind in ("magnetic", "imu") else None
         turn = np.eye(3) if tied is None else tied[:3, :3]
-        units_per_ut = UNITS["mx"][self.settings.field_unit.lower()]
+        scale = self.settings.ut_per_count
+        units_per_ut = 1 / scale if scale else UNITS["mx"][self.settings.field_unit.lower()]
         for t, message in measurements(self.path, topic, dropped):
             if kind == "magnetic":
                 yield t, *turn @ vector(message.magnetic_field) / units_per_ut

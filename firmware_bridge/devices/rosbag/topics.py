@@ -1,5 +1,6 @@
 """Which topic feeds which input."""
 
+import logging
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -8,10 +9,12 @@ from typing import Any
 
 from firmware_bridge.devices.rosbag import NONE, BagSettings
 from firmware_bridge.devices.rosbag.bag import measurements, topic_types
-from firmware_bridge.devices.rosbag.frames import TF, poses_from_tf
+from firmware_bridge.devices.rosbag.frames import TF, poses_from_tf, transform_topics
 from firmware_bridge.devices.rosbag.pictures import is_depth
 from firmware_bridge.errors import UserError
 from firmware_bridge.logs.unit_checks import PRESSURE_RANGE_HPA
+
+log = logging.getLogger(__name__)
 
 POSES = ("PoseStamped", "PoseWithCovarianceStamped")
 IMAGES = ("Image", "CompressedImage")
@@ -43,14 +46,18 @@ def choose_topics(path: Path, settings: BagSettings) -> Topics:
     def of(*wanted: str) -> list[str]:
         return sorted(topic for topic, type_ in types.items() if type_ in wanted)
 
-    on_map = [t for t in of("Odometry") if first_message(path, t)[1].header.frame_id == settings.map_frame]
+    def is_on_map(topic: str) -> bool:
+        return f"/{first_message(path, topic)[1].header.frame_id}".endswith(f"/{settings.map_frame}")
+
+    on_map = list(filter(is_on_map, of("Odometry")))
     poses = [topic for topic in of(*POSES) if not NOT_THE_BODY.search(topic)] + on_map
-    tf = [TF] if TF in types else []
+    tf = transform_topics(types, TF)
     # A localiser's own pose topic is often silent for seconds, while the transforms never are.
-    if not settings.pose_topic and any(
-        poses_from_tf(path, settings.map_frame, settings.body_frame, Counter())
-    ):
-        poses += tf
+    if not settings.pose_topic:
+        frames = settings.map_frame, settings.body_frame
+        poses += [topic for topic in tf if any(poses_from_tf(path, topic, *frames, Counter()))]
+        if tf and not poses:
+            log.info("No labels: nothing ties %s to %s. Are map_frame and body_frame right?", *frames)
     pose = _choose("pose_topic", settings, poses, of(*POSES, "Odometry") + tf)
     wheels = [topic for topic in of("Odometry") if topic not in (pose, *on_map)]
     # FluidPressure also serves for tyres and pipes, and one barometer is enough.

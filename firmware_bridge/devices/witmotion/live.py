@@ -44,7 +44,7 @@ class WitMotion:
             if self._beat_at > deadline:
                 return None
             self._beat_at = time.monotonic() + BEAT_S
-            if self._family is Family.BLE:
+            if self._family is not Family.STANDARD:
                 self._link.serial.write(command(Register.READ, Register.FIELD))
             arrived = self._link.serial.read(min(self._beat_at, deadline) - time.monotonic())
             chunk = self._whole_records(arrived) if arrived else None

@@ -1,11 +1,11 @@
-"""WitMotion's two wire formats, and the registers that we use."""
+"""WitMotion's wire formats, and the registers that we use."""
 
 import math
 import struct
 from collections import Counter
 from enum import IntEnum
 
-from firmware_bridge.logs.table_cells import STANDARD_GRAVITY
+from firmware_bridge.logs.columns import STANDARD_GRAVITY
 
 SYNC = 0x55
 BROKEN_FRAME = "broken frame"
@@ -16,6 +16,7 @@ class Family(IntEnum):
 
     STANDARD = 11  # sync, type, four words, checksum
     BLE = 20  # sync, type, nine words; also spoken over USB
+    STAMPED = 28  # the same, but a motion frame ends in the date and time
 
 
 class Frame(IntEnum):
@@ -61,7 +62,7 @@ def command(register: Register, value: int) -> bytes:
 def magnetometer_in(frame: bytes) -> int | None:
     """The magnetometer's type, if the frame answers a read of it. We read no other standard register."""
     if frame[1] == Frame.REGISTERS:
-        return frame[2]
+        return int.from_bytes(frame[2:4], "little")
     if frame[1] == Frame.BLE_REGISTERS and frame[2] == Register.MAGNETOMETER:
         return frame[4]
     return None
@@ -71,7 +72,7 @@ class Framer:
     """Finds whole frames in a stream, through noise and cuts. It never holds more than one frame back."""
 
     def __init__(self, family: Family, dropped: Counter[str]) -> None:
-        self._size, self._dropped = int(family), dropped
+        self._size, self._answer_size, self._dropped = int(family), min(family, Family.BLE), dropped
         self._is_frame = _is_standard_frame if family is Family.STANDARD else _is_ble_frame
         self._rest = b""
         self._in_step = False  # a stream may be joined in mid-frame, which is no loss
@@ -79,8 +80,11 @@ class Framer:
     def feed(self, data: bytes, last: bool = False) -> list[bytes]:
         data = self._rest + data
         frames, at = [], 0
-        while at + self._size <= len(data):
-            whole = self._is_frame(data, at)
+        while at + 1 < len(data):
+            end = at + (self._answer_size if data[at + 1] == Frame.BLE_REGISTERS else self._size)
+            if end > len(data):
+                break
+            whole = self._is_frame(data, at, end)
             if whole is None and not last:
                 break
             if whole is False:
@@ -88,8 +92,8 @@ class Framer:
                 following = data.find(SYNC, at + 1)
                 at = len(data) if following < 0 else following
             else:
-                frames.append(data[at : at + self._size])
-                at += self._size
+                frames.append(data[at:end])
+                at = end
                 self._in_step = True
         self._rest = data[at:]
         if last and self._rest:
@@ -102,13 +106,12 @@ class Framer:
         self._in_step = False
 
 
-def _is_standard_frame(data: bytes, at: int) -> bool:
-    return data[at] == SYNC and data[at + 1] >> 4 == 5 and sum(data[at : at + 10]) & 0xFF == data[at + 10]
+def _is_standard_frame(data: bytes, at: int, end: int) -> bool:
+    return data[at] == SYNC and data[at + 1] >> 4 == 5 and sum(data[at : end - 1]) & 0xFF == data[end - 1]
 
 
-def _is_ble_frame(data: bytes, at: int) -> bool | None:
+def _is_ble_frame(data: bytes, at: int, end: int) -> bool | None:
     """With no checksum, only the next header shows that a frame was not cut short. None: too soon to say."""
-    end = at + Family.BLE
     if not data.startswith(_BLE_HEADERS, at):
         return False
     if len(data) >= end + 2:
@@ -123,10 +126,10 @@ def split_frames(data: bytes, dropped: Counter[str]) -> tuple[Family, list[bytes
     for family in Family:
         losses: Counter[str] = Counter()
         frames = Framer(family, losses).feed(data, last=True)
-        if family * len(frames) == len(data):
+        if sum(map(len, frames)) == len(data):
             return family, frames
         tries.append((family, frames, losses))
-    family, frames, losses = max(tries, key=lambda found: found[0] * len(found[1]))
+    family, frames, losses = max(tries, key=lambda found: sum(map(len, found[1])))
     dropped.update(losses)
     return family, frames
 
@@ -134,4 +137,4 @@ def split_frames(data: bytes, dropped: Counter[str]) -> tuple[Family, list[bytes
 def family_of(data: bytes) -> Family | None:
     """The family of a stream that is mostly frames, at least two of them."""
     family, frames = split_frames(data, Counter())
-    return family if len(frames) >= 2 and 2 * family * len(frames) >= len(data) else None
+    return family if len(frames) >= 2 and 2 * sum(map(len, frames)) >= len(data) else None

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable, Iterator
 
-from firmware_bridge.devices.witmotion.protocol import Frame, Register
+from firmware_bridge.devices.witmotion.protocol import Family, Frame, Register
 
 Record = dict[int, bytes]  # a BLE motion frame is filed under ACCELERATION, and a polled field under FIELD
 
@@ -39,15 +39,19 @@ def record_bytes(records: Iterable[Record]) -> bytes:
 
 def clock_step_s(earlier: Record, later: Record) -> float | None:
     """The time between two records by the sensor's clock, if both have it and it ran on."""
-    if Frame.CLOCK not in earlier or Frame.CLOCK not in later:
+    earlier_ms, later_ms = time_of_day_ms(earlier), time_of_day_ms(later)
+    if earlier_ms is None or later_ms is None:
         return None
-    step_ms = (_time_of_day_ms(later) - _time_of_day_ms(earlier)) % DAY_MS
+    step_ms = (later_ms - earlier_ms) % DAY_MS
     return step_ms / 1000 if 0 < step_ms <= MAX_CLOCK_STEP_MS else None
 
 
-def _time_of_day_ms(record: Record) -> int:
+def time_of_day_ms(record: Record) -> int | None:
+    stamp = record.get(Frame.CLOCK, b"")[2:] or record.get(Frame.ACCELERATION, b"")[Family.BLE :]
+    if not stamp:
+        return None
     # The date is of no use: a sensor without GPS has never been told it.
-    hour, minute, second, millisecond = struct.unpack_from("<BBBH", record[Frame.CLOCK], 5)
+    hour, minute, second, millisecond = struct.unpack_from("<BBBH", stamp, 3)
     return ((hour * 60 + minute) * 60 + second) * 1000 + millisecond
 
 

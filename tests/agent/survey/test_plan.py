@@ -45,7 +45,9 @@ def two_rooms(tmp_path):
     [
         ({}, [1, 1, 0, 0], [0, 0, 0, 1]),
         ({"negate": 1}, [0, 0, 1, 1], [1, 0, 0, 0]),
-        ({"occupied_thresh": 0.9, "free_thresh": 0.25}, [1, 0, 0, 0], [0, 0, 1, 1]),
+        ({"occupied_thresh": 0.9, "free_thresh": 0.25}, [1, 0, 0, 0], [0, 0, 0, 1]),
+        ({"free_thresh": 0.25, "mode": "scale"}, [1, 1, 0, 0], [0, 0, 1, 1]),
+        ({"occupied_thresh": 0.9, "free_thresh": 0.7}, [1, 0, 0, 0], [0, 1, 0, 1]),
         ({"mode": "raw"}, [0, 1, 0, 0], [1, 0, 0, 0]),
     ],
 )
