@@ -23,6 +23,7 @@ import numpy as np
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk, Decoder
 from firmware_bridge.devices.packets.table import FAULT, GOOD
 from firmware_bridge.errors import UserError
+from firmware_bridge.foreign import refuse_foreign
 from firmware_bridge.kinds import KINDS, device_of
 from firmware_bridge.readings import Csi, Mount, Reading, Truth
 from scripts.fuzz import Target
@@ -46,11 +47,22 @@ TABLES = {
     "rssi": ("t,address,dbm", "{t},00:16:ea:00:00:01,-61.5"),
     "images": ("t,file", "{t},a.png"),
 }
+# kind -> further seeds, as apps and data sets write them
+OTHER_TABLES = {
+    "magnetic": [
+        "time\tDeviceName\tHX(uT)\tHY(uT)\tHZ(uT)\n2026-1-1 10:0:0:5\ta\t24\t18\t-40\n",
+        "time,seconds_elapsed,z,y,x\n1767261600000000000,0.5,-40,18,24\n",
+    ],
+    "truth": ["t;x;y\n31.01.2026 1:05:09,5 PM;1;2\n2026-01-31T14:35:09+01:30;1;3\n"],
+    "rssi": ["WAP1,ap_b,c [dBm],00:16:ea:00:00:01,TIMESTAMP\n-61,100,,-70.5,9\n0,-80,-200,55,7\n"],
+}
 
 
 def check(reading: Reading) -> None:
     for field in ("t", *reading.ROWS):
         values = getattr(reading, field)
+        if field == "rotation" and np.isnan(values).all():  # as with no gyroscope
+            continue
         assert len(values) == len(reading), f"{field} has another length than t"
         known = values[:, :2] if isinstance(reading, Truth) and field == "pose" else values
         assert np.isfinite(known).all(), f"{field} is not finite"
@@ -126,7 +138,13 @@ def packets(kind: str) -> Target:
         values = [str(n % 19 - 9) for n in range(128)]
         tool = f"STA,{ADDRESSES[0]},-50,{'0,' * 19}1.5,128,[{' '.join(values)} ]"
         newer = f'7,{ADDRESSES[0]},-50,{"0," * 8}114,0,"[{",".join(values[:114])}]"'
-        seeds += [f"CSI_DATA,{line}\n".encode() for line in (tool, newer)]
+        in_bytes = [str(n % 2 * 15 if n % 4 else n) for n in range(106)]
+        twelve_bits = [
+            f'7,{ADDRESSES[0]},-50,{"0," * 8}{len(listed)},0,"[{",".join(listed)}]"'
+            for listed in (values[:52], in_bytes)
+        ]
+        console = f'7,9,0,unknown,{ADDRESSES[0]},-50,{"0," * 20}104,0,"[{",".join(values[:104])}]"'
+        seeds += [f"CSI_DATA,{line}\n".encode() for line in (tool, newer, *twelve_bits, console)]
     return _reader(kind, _workplace() / "log"), seeds
 
 
@@ -230,7 +248,8 @@ def witmotion() -> Target:
         bodies = [data[at : at + 10] for at in range(0, len(data), 11)]
         reader(b"".join(body + bytes([sum(body) & 0xFF]) for body in bodies))  # with checksums that fit
 
-    return test_one, [standard, ble]
+    stamped = b"".join(ble_frame(0x61, 1, 2, 3) + bytes([26, 1, 1, 10, 0, n, 0, 0]) for n in range(3))
+    return test_one, [standard, ble, stamped]
 
 
 def _picture(extension: str) -> bytes:
@@ -246,6 +265,7 @@ def table(kind: str) -> Target:
     spreadsheet = '\ufeff# a "title"\r\n' + text.replace(",", ";").replace("5.", "5,")
     reader = _reader(kind, folder / "log")
     seeds = [text.encode(), spreadsheet.encode(), text.replace("1.5,", "-1e307,").encode()]
+    seeds += [other.encode() for other in OTHER_TABLES.get(kind, [])]
     reader(seeds[0])
     device = device_of(kind)
     assert device.read_log
@@ -332,7 +352,7 @@ def sigmf() -> Target:
     return test_one, [*metas, iq]
 
 
-def rosbag() -> Target:
+def rosbag(suffix: str) -> Target:
     from firmware_bridge.devices.rosbag import BagSettings
     from firmware_bridge.devices.rosbag.streams import Bag
     from tests.support import bags
@@ -353,15 +373,18 @@ def rosbag() -> Target:
             "/b/image/compressed": lambda t: bags.compressed(t, _picture(".png")),
         },
     ]
-    written = [bags.write_bag(folder / str(n), topics, times=[0, 1]) for n, topics in enumerate(topic_sets)]
+    for n, topics in enumerate(topic_sets):
+        bags.write_bag(folder / str(n), topics, times=[0, 1])
+        bags.write_ros1_bag(folder / str(n) / "old.bag", topics)
+    file = folder / f"input{suffix}"
 
     def test_one(data: bytes) -> None:
-        (folder / "bag.mcap").write_bytes(data)
+        file.write_bytes(data)
         with suppress(UserError):
-            for stream in Bag(folder / "bag.mcap", BagSettings()).streams(START_S):
+            for stream in Bag(file, BagSettings()).streams(START_S):
                 check_log(stream.read(Counter()), device_of(stream.kind).decoder(stream.settings))
 
-    return test_one, [next(bag.glob("*.mcap")).read_bytes() for bag in written]
+    return test_one, [seed.read_bytes() for seed in sorted(folder.glob(f"*/*{suffix}"))]
 
 
 def guess() -> Target:
@@ -370,6 +393,8 @@ def guess() -> Target:
     def test_one(data: bytes) -> None:
         for kind in KINDS:
             device_of(kind).recognises(data)
+        with suppress(UserError):
+            refuse_foreign(Path(), data)
 
     tables = [header.encode() for header, _ in TABLES.values()]
     return test_one, tables + [_packet_seeds(kind)[0] for kind in PACKETS]
@@ -380,7 +405,7 @@ TARGETS: dict[str, Callable[[], Target]] = {
     **{kind: partial(packets, kind) for kind in PACKETS},
     **{f"{kind}_kernels": partial(kernels, kind) for kind in PACKETS},
     **{kind: partial(table, kind) for kind in TABLES},
-    **{
-        target.__name__: target for target in (netlink, nl80211, witmotion, camera, csi, sigmf, rosbag, guess)
-    },
+    **{target.__name__: target for target in (netlink, nl80211, witmotion, camera, csi, sigmf, guess)},
+    "rosbag": partial(rosbag, ".mcap"),
+    "rosbag1": partial(rosbag, ".bag"),
 }
