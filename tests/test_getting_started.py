@@ -50,7 +50,8 @@ def test_from_init_to_a_live_position(tmp_path):
                 os.killpg(shell.pid, signal.SIGKILL)
 
     assert all(fix["simulated"] for fix in fixes)
-    assert all(take.info.simulated for take in Survey.open(tmp_path / "lab.survey").takes())
+    (take,) = Survey.open(tmp_path / "lab.survey").takes()
+    assert take.info.simulated and not take.load().is_labelled
     errors_m = sorted(error_m(fix, truths) for fix in fixes)
     assert errors_m[len(errors_m) // 2] < 0.4  # the room's centre is 1.8 m off
 

@@ -9,10 +9,12 @@ import numpy as np
 
 from agent.survey.anchors import Anchor
 from agent.survey.route import Route
-from firmware_bridge.readings import Odometry, Reading
+from firmware_bridge.readings import Inertial, Odometry, Reading
+from models.motion import MotionModel
+from models.motion.inertial import InertialTracker
 from models.site.poses import NO_STEP, Pose, interpolate, pose_after, step_to
 
-MOTION_KINDS = ("odometry",)
+MOTION_KINDS = ("odometry", "imu", "magnetic", "witmotion")
 PERIOD_S = 0.2
 MAX_STEP_M, MAX_SPEED_M_S = 1.0, 5.0  # beyond these, odometry was reset
 SHORTEST_CHORD_M = 1.0  # anchors that are closer cannot say how the path is turned
@@ -42,17 +44,27 @@ class Sketch:
 
 
 class DeadReckoning:
-    """Follows the body in a frame of its own, which begins at the origin."""
+    """Follows the wheels, or else the steps, in a frame of its own that begins at the origin."""
 
     def __init__(self) -> None:
         self.travelled_m = 0.0
         self._track: list[tuple[float, float, float, float]] = []
         self._reported: Pose = NO_STEP
+        self._feet: InertialTracker | None = InertialTracker(MotionModel().stride_gain)  # until wheels report
 
     def hear(self, reading: Reading) -> None:
         if isinstance(reading, Odometry):
-            for t, pose in zip(reading.t.tolist(), reading.pose.tolist(), strict=True):
-                self._follow(t, pose)
+            if self._feet:
+                self._feet, self._track, self.travelled_m = None, [], 0.0
+            self._follow_all(reading)
+        elif isinstance(reading, Inertial) and self._feet:
+            steps = self._feet.hear(reading)
+            if steps and steps.pose[-1, :2].any():  # it has set off
+                self._follow_all(steps)
+
+    def _follow_all(self, path: Odometry) -> None:
+        for t, pose in zip(path.t.tolist(), path.pose.tolist(), strict=True):
+            self._follow(t, pose)
 
     def _follow(self, t: float, reported: Pose) -> None:
         pose = NO_STEP

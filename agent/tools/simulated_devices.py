@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 FOLDER = "simulated-site"
 SEED, AREA_M2 = 0, 30.0
 LAPS = 9  # each a little different, before they repeat
+ANCHOR_PERIOD_S = 15.0
 STEP_S = 0.02
 LONGEST_STEP_S = 0.1  # after a stall the robot is simply late, so its labels stay true to its packets
 
@@ -61,7 +62,8 @@ def set_up(beside: Path) -> dict[str, Any]:
     }
 
 
-def run_devices(config: Config, stop: threading.Event) -> None:
+def run_devices(config: Config, stop: threading.Event, has_poses: bool = True) -> None:
+    """Without poses, the robot reports an anchor now and then, as if it passed a marked spot."""
     sensors: dict[str, Any] = {stream.kind: stream.settings for stream in config.streams}
     hosts = {config.mqtt.host, *(settings.host for kind, settings in sensors.items() if kind == "nexmon")}
     if not config.simulated or hosts != {LOOPBACK} or not sensors.keys() <= {"nexmon", "witmotion"}:
@@ -73,8 +75,12 @@ def run_devices(config: Config, stop: threading.Event) -> None:
         connection = stack.enter_context(closing(Connection(config.mqtt)))
         connection.start()
         sinks = {
-            "odometry": _publisher(connection, config, "odometry"),
-            "truth": _publisher(connection, config, "pose", "truth"),
+            "odometry": _publisher(connection, config, {"odometry": 0.0}),
+            "truth": _publisher(
+                connection,
+                config,
+                {"truth": 0.0} | ({"pose": 0.0} if has_poses else {"anchor": ANCHOR_PERIOD_S}),
+            ),
         }
         for kind, settings in sensors.items():
             transport = _udp(settings.port) if kind == "nexmon" else _serial_line(Path(settings.port))
@@ -98,12 +104,17 @@ def _laps(site: Site) -> Trajectory:
     return drive([start, *corners * LAPS, start], site.rng("laps")).looped()
 
 
-def _publisher(connection: Connection, config: Config, *leaves: str) -> Sink:
+def _publisher(connection: Connection, config: Config, periods_s: dict[str, float]) -> Sink:
+    """`periods_s` has the least time between two messages on each topic."""
+    due = dict.fromkeys(periods_s, 0.0)
+
     def publish(chunk: Chunk) -> None:
         rows = msgspec.json.decode(chunk.data)
         pose = Pose(t=time.time(), x=rows["x"][-1], y=rows["y"][-1], heading=rows["heading"][-1])
-        for leaf in leaves:
-            connection.publish(device_topic(config.site, config.device, leaf), msgspec.json.encode(pose))
+        for leaf, period_s in periods_s.items():
+            if time.monotonic() >= due[leaf]:
+                due[leaf] = time.monotonic() + period_s
+                connection.publish(device_topic(config.site, config.device, leaf), msgspec.json.encode(pose))
 
     return publish
 

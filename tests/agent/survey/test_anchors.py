@@ -16,7 +16,7 @@ from agent.survey.take import TakeInfo
 from firmware_bridge.device import Settings
 from firmware_bridge.errors import UserError
 from firmware_bridge.logs.tables import table_chunk
-from firmware_bridge.readings import Odometry
+from firmware_bridge.readings import Inertial, Odometry
 from tests.support.broker import Subscriber, free_port, write_config
 from tests.support.command import wayfix
 from tests.support.fake_witmotion import FakeWitMotion
@@ -127,3 +127,15 @@ def test_dead_reckoning_hangs_on_the_anchors(anchors, start, end):
     reckoning.hear(Odometry(t=np.array([10.25]), pose=np.array([[500.0, 0, 0]])))  # it was reset
     places = reckoning.sketch(anchors, None).places
     assert (places[0], places[-1], reckoning.travelled_m) == pytest.approx((start, end, 10))
+
+
+def test_a_walk_is_sketched_from_its_steps_until_wheels_report():
+    t, reckoning = np.arange(500) / 50, DeadReckoning()
+    lift = 9.8 + 2.5 * np.sin(2 * np.pi * 1.8 * t)
+    walk = Inertial(t=t, acceleration=np.outer(lift, (0, 0, 1)), rotation=np.zeros((len(t), 3)))
+    for start in range(0, len(t), 10):
+        reckoning.hear(walk[start : start + 10])
+    assert 8 < reckoning.travelled_m < 14
+    assert reckoning.sketch([], None).places[-1] == pytest.approx(reckoning.travelled_m)
+    reckoning.hear(Odometry(t=np.array([11.0, 12.0]), pose=np.array([[0.0, 0, 0], [1, 0, 0]])))
+    assert reckoning.travelled_m == 1
