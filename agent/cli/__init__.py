@@ -31,6 +31,7 @@ COMMANDS = {
     "run": "run",
     "where": "where",
     "view": "view",
+    "metrics": "metrics",
     "service": "service",
     "bundle": "bundle",
 }

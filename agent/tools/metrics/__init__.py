@@ -1,0 +1,1 @@
+"""`wayfix metrics`: the fleet, as its broker carries it, for Prometheus."""
