@@ -18,6 +18,7 @@ for python in "$@"; do
   for source in "$PWD"/*.whl "git+file://$checkout"; do
     install "$python" "$source"
     env/bin/python -c 'import importlib.util as u; assert not u.find_spec("tensorflow")'
+    env/bin/python -c 'from wayfix import Locator'
     port=$(env/bin/python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
     env/bin/wayfix demo --duration 6 --no-browser --mqtt-port "$port" >fixes
     grep -q tracking fixes

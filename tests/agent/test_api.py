@@ -1,6 +1,8 @@
 """`import wayfix`, and the examples of its page."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import msgspec
@@ -39,6 +41,12 @@ def test_the_examples_run(small_site, tmp_path, monkeypatch):
 
 def test_the_page_names_all_that_is_exported():
     assert [name for name in wayfix.__all__ if not re.search(rf"[`.]{name}\b", PAGE)] == []
+
+
+def test_the_import_loads_nothing_until_a_name_is_used():
+    script = "import sys, wayfix; assert not {'agent', 'numpy'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+    assert dir(wayfix) == sorted(wayfix.__all__) and not hasattr(wayfix, "Engine")
 
 
 def test_locate_and_a_locator_give_the_commands_fixes(small_site, bundle, take):
