@@ -70,6 +70,10 @@ class Reloader(Part):
         assert new is not None
         new.parts += parts_for(new)
         new.engine.take_over(old.engine)
+        closed = {type(part): part for part in old.parts}
+        for part in new.parts:
+            if type(part) in closed:
+                part.take_over(closed[type(part)])
         log.info("Reloaded %s.", self._config_file)
         return new
 

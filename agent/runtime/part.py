@@ -25,6 +25,9 @@ class Part:
     and replace `agent.engine` during `tick`. If a method raises, the status says so and the fixes go on.
     """
 
+    def take_over(self, old: "Part") -> None:
+        """After a reload, from the part of the same class that has just been closed."""
+
     def connected(self) -> None:
         """The broker is there, for the first time or again: publish what it should retain."""
 

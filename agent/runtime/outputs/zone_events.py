@@ -17,29 +17,30 @@ SUBSCRIBERS_RETURN_S, MOST_PER_TICK = 3.0, 20
 
 
 class Backlog:
-    """Events in order. Those beyond its size shrink to their net effect, so the whole still adds up."""
+    """Events in order. Beyond its size, each zone keeps only its last, so the whole still adds up."""
 
     def __init__(self, size: int = MAX_WAITING) -> None:
         self._size = size
-        self._net: dict[str, ZoneEvent] = {}  # by zone; older than all of `_events`
+        self._last: dict[str, ZoneEvent] = {}  # by zone; older than all of `_events`
         self._events: deque[ZoneEvent] = deque()
 
     def __len__(self) -> int:
-        return len(self._net) + len(self._events)
+        return len(self._last) + len(self._events)
 
     def add(self, event: ZoneEvent) -> None:
         self._events.append(event)
         if len(self._events) > self._size:
             old = self._events.popleft()
-            if self._net.pop(old.zone, None) is None:  # a zone's events alternate, so two cancel
-                self._net[old.zone] = old
+            # No pair may cancel: after a restart, subscribers can be in a zone before its first `enter`.
+            self._last.pop(old.zone, None)
+            self._last[old.zone] = old
 
     def oldest(self) -> ZoneEvent:
-        return next(iter(self._net.values() or self._events))
+        return next(iter(self._last.values() or self._events))
 
     def drop_oldest(self) -> None:
-        if self._net:
-            del self._net[self.oldest().zone]
+        if self._last:
+            del self._last[self.oldest().zone]
         else:
             self._events.popleft()
 
@@ -49,6 +50,11 @@ class ZoneEvents(Part):
         self._agent, self._zones = agent, zones
         self._backlog = Backlog()
         self._connections, self._send_from_t = 1, -math.inf
+
+    def take_over(self, old: Part) -> None:
+        """An outage may well be mended by a reload, and what it held up is still owed."""
+        assert isinstance(old, ZoneEvents)
+        self._backlog = old._backlog
 
     def tick(self, tick: Tick) -> None:
         for event in self._zones.update(tick.now, tick.fix):

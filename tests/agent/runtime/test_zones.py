@@ -105,11 +105,13 @@ def test_a_backlog_of_any_size_adds_up_to_the_true_zones(steps, size):
         elif backlog:
             sent.append(backlog.oldest())
             backlog.drop_oldest()
-    assert not backlog and zones_after((event.zone, event.event) for event in sent) == inside
+    last = {event.zone: event.event for event in sent}  # which holds whatever a subscriber believed before
+    assert last == {zone: "enter" if zone in inside else "leave" for zone in set(steps) - {"send"}}
+    assert not backlog
     assert sorted(sent, key=lambda event: event.t) == sent
 
 
-@pytest.mark.parametrize("outage", ["stopped", "stalled"])
+@pytest.mark.parametrize("outage", ["stopped", "stalled", "reloaded"])
 def test_no_event_is_lost_while_the_broker_is_away(outage, small_site, broker):
     agent = wired_agent(small_site.bundle, broker.port)[0]
     part, seconds, trips = ZoneEvents(agent, Zones([DOCK, HALL])), count(), MAX_QUEUED + 1
@@ -122,13 +124,17 @@ def test_no_event_is_lost_while_the_broker_is_away(outage, small_site, broker):
     with closing(agent.connection), Subscriber(broker.port) as subscriber:
         agent.connection.start()
         wait_for(lambda: agent.connection.connections)
-        if outage == "stopped":
+        if outage != "stalled":
             broker.stop()
-            wait_for(lambda: not subscriber.client.is_connected())
+            wait_for(lambda: not (subscriber.client.is_connected() or agent.connection.is_connected))
         with broker.paused() if outage == "stalled" else nullcontext():
             for x in [1, 1, 4, 4] * trips:
                 stand(x)
-        if outage == "stopped":
+        if outage == "reloaded":
+            part.close()
+            old, part = part, ZoneEvents(agent, Zones([DOCK]))  # or it would enter the hall again
+            part.take_over(old)
+        if outage != "stalled":
             broker.start()
             wait_for(lambda: subscriber.client.is_connected())
             wait_for(lambda: subscriber.publish("back/again", 1) or subscriber.on("back/again"))
