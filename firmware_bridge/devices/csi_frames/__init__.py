@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from firmware_bridge.csi_frames import BadFrame, FrameDecoder, encode, split
 from firmware_bridge.device import Device, Settings
 from firmware_bridge.devices.csi_frames import npz
-from firmware_bridge.devices.csi_frames.frames import BadFrame, FrameDecoder, encode, split
 from firmware_bridge.devices.udp import UdpTransport
 
 __all__ = ["DEVICE", "FrameDecoder", "encode"]

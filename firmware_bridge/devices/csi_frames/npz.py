@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from firmware_bridge import csi_frames
 from firmware_bridge.device import Chunk, Settings
-from firmware_bridge.devices.csi_frames import frames
 from firmware_bridge.errors import UserError
 
 WIFI_SPACING_HZ = 312_500.0
@@ -25,15 +25,15 @@ def recognises(head: bytes) -> bool:
 
 def read_log(settings: Settings, file: Path, start: float | None, dropped: Counter[str]) -> Iterator[Chunk]:
     t, h, subcarrier_hz = _check(file, _load(file))
-    rows = np.flatnonzero(frames.usable_rows(t, h, dropped))
+    rows = np.flatnonzero(csi_frames.usable_rows(t, h, dropped))
     if not len(rows):
         raise UserError(f"{file} holds no reading: `csi` has no row that is finite and not all zero.")
     rows = rows[np.argsort(t[rows], kind="stable")]
     t = t[rows] if start is None else t[rows] - t[rows[0]] + start
     first = 0
     while first < len(t):
-        end = min(int(np.searchsorted(t, t[first] + CHUNK_SPAN_S, "right")), first + frames.MAX_ROWS)
-        yield Chunk(float(t[end - 1]), frames.encode("", t[first:end], h[rows[first:end]], subcarrier_hz))
+        end = min(int(np.searchsorted(t, t[first] + CHUNK_SPAN_S, "right")), first + csi_frames.MAX_ROWS)
+        yield Chunk(float(t[end - 1]), csi_frames.encode("", t[first:end], h[rows[first:end]], subcarrier_hz))
         first = end
 
 
@@ -66,10 +66,11 @@ def _check(file: Path, arrays: dict[str, np.ndarray]) -> tuple[np.ndarray, np.nd
     t, h = arrays["t"], arrays["csi"]
     if h.dtype.kind != "c":
         raise UserError(f"{file}: `csi` is {h.dtype}, not complex. Save real + 1j * imaginary.")
-    if h.ndim != 4 or not frames.is_supported(*h.shape[1:]):
+    if h.ndim != 4 or not csi_frames.is_supported(*h.shape[1:]):
         raise UserError(
             f"{file}: `csi` has shape {h.shape}. Make it (n, subcarriers, rx, tx), with 2 to "
-            f"{frames.MAX_SUBCARRIERS} subcarriers and 1 to {frames.MAX_ANTENNAS} antennas on each side."
+            f"{csi_frames.MAX_SUBCARRIERS} subcarriers and 1 to {csi_frames.MAX_ANTENNAS} antennas "
+            "on each side."
         )
     if not _is_real(t, len(h)):
         raise UserError(f"{file}: `t` is {t.dtype} {t.shape}. Give seconds for each of the {len(h)} rows.")
@@ -82,7 +83,7 @@ def _check(file: Path, arrays: dict[str, np.ndarray]) -> tuple[np.ndarray, np.nd
             "or confirm it with `subcarrier_hz`."
         )
     subcarrier_hz = arrays.get("subcarrier_hz", (np.arange(count) - (count - 1) / 2) * WIFI_SPACING_HZ)
-    if not _is_real(subcarrier_hz, count) or not frames.is_ascending(subcarrier_hz.astype(np.float32)):
+    if not _is_real(subcarrier_hz, count) or not csi_frames.is_ascending(subcarrier_hz.astype(np.float32)):
         raise UserError(f"{file}: `subcarrier_hz` must be {count} ascending offsets from the centre, in Hz.")
     return t.astype(float), h, subcarrier_hz
 
