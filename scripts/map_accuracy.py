@@ -26,19 +26,17 @@ from scripts.unlabelled_hospital import write_surveys, write_test
 class Anchored(NamedTuple):
     test: str
     settle_s: float
-    path_target_m: float
-    fix_target_m: float
     plan: str | None = None
 
 
 HOSPITAL = "simulated-hospital/anchored"
 SETS = {
-    "aalto/anchored": Anchored("aalto/test", 30, 0.08, 0.10),
-    "museum/anchored": Anchored("museum/test", 5, 1.2, 1.6),
-    "mall/F1-anchored": Anchored("mall/F1-test", 5, 3.0, 5.0, "mall/F1/map.yaml"),
-    HOSPITAL: Anchored("simulated-hospital/test", 5, 0.3, 0.4),
+    "aalto/anchored": Anchored("aalto/test", 30),
+    "museum/anchored": Anchored("museum/test", 5),
+    "mall/F1-anchored": Anchored("mall/F1-test", 5, "mall/F1/map.yaml"),
+    HOSPITAL: Anchored("simulated-hospital/test", 5),
 }
-COLUMNS = ("Set", "Placed", "Paths", "Target", "Within 2.45 σ", "Speed", "Fixes", "Target", "Radius holds")
+COLUMNS = ("Set", "Placed", "Path error", "Within 2.45 σ", "Speed", "Fix error", "Radius holds")
 
 
 def true_paths(work: Path, name: str) -> dict[str, np.ndarray]:
@@ -90,7 +88,6 @@ def measure(work: Path, name: str, with_fixes: bool) -> str:
         f"`{name}`",
         f"{sum(take.is_labelled for take in takes)} of {len(takes)}",
         f"{error.mean():.3f}",
-        f"{own.path_target_m:g}",
         f"{np.mean(error <= RADIUS95_PER_SIGMA * sigma):.0%}",
         f"{sum(take.duration_s for take in takes) / spent_s:.0f}×",
     ]
@@ -98,7 +95,7 @@ def measure(work: Path, name: str, with_fixes: bool) -> str:
         bundle = work / f"{name}.bundle"
         wayfix("train", mapped, "-o", bundle, "--no-report", "--force")
         result = evaluated(bundle, survey_at(work, own.test), own.settle_s)
-        cells += [f"{result['mean']:.3f}", f"{own.fix_target_m:g}", f"{result['radius95_holds']:.0%}"]
+        cells += [f"{result['mean']:.3f}", f"{result['radius95_holds']:.0%}"]
     return f"| {' | '.join(cells)} |"
 
 
@@ -107,7 +104,7 @@ def measure(work: Path, name: str, with_fixes: bool) -> str:
 @click.argument("names", nargs=-1, type=click.Choice(list(SETS)))
 @click.option("--paths-only", is_flag=True, help="Train no bundles.")
 def main(work: Path, names: tuple[str, ...], paths_only: bool) -> None:
-    columns = COLUMNS[:-3] if paths_only else COLUMNS
+    columns = COLUMNS[:-2] if paths_only else COLUMNS
     click.echo(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
     for name in names or SETS:
         click.echo(measure(work, name, not paths_only))
