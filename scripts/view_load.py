@@ -1,4 +1,4 @@
-"""How far behind the view is with many devices, in Chromium: python -m scripts.view_load [--devices N]"""
+"""How far behind the view is with many devices, in Chromium: python -m scripts.view_load [--kbit N]"""
 
 import math
 import shutil
@@ -7,8 +7,9 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import click
 import msgspec
@@ -20,6 +21,7 @@ from agent.estimator.fix import Fix
 from agent.runtime.mqtt.connection import Connection
 from agent.runtime.mqtt.topics import device_topic
 from tests.support.broker import Broker, write_config
+from tests.support.proxy import Proxy
 
 RATE_HZ = 10
 FIX = Fix(t=0, seq=0, state="tracking", radius95=0.5, bundle="", frame="", simulated=True)
@@ -53,16 +55,20 @@ def publish(port: int, devices: int, stop: threading.Event) -> None:
 @click.command()
 @click.option("--devices", default=50, show_default=True)
 @click.option("--seconds", default=20, show_default=True)
-def main(devices: int, seconds: int) -> None:
+@click.option("--kbit", type=int, help="Put a link of this many kbit/s before the page.")
+def main(devices: int, seconds: int, kbit: int | None) -> None:
     stop = threading.Event()
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker, sync_playwright() as driver:
         config = write_config(Path(folder), broker.port, keys='state_dir = "state"')
         command = [sys.executable, "-m", "agent", "view", "--config", config, "--port", "0", "--no-browser"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as view:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as view, ExitStack() as held:
             try:
                 assert view.stdout
                 page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-                page.goto(view.stdout.readline())
+                port = urlsplit(view.stdout.readline()).port
+                if kbit:
+                    port = held.enter_context(Proxy(port, 1000 * kbit)).port
+                page.goto(f"http://127.0.0.1:{port}/")
                 threading.Thread(target=publish, args=(broker.port, devices, stop), daemon=True).start()
                 time.sleep(WARM_UP_S)
                 shown, frames = page.evaluate(WATCH, seconds)

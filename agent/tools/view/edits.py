@@ -24,6 +24,7 @@ class Edit(NamedTuple):
     noun: str  # follows "Undo" on the button
     subject: str
     undo: Callable[[], object]
+    advice: str  # for after the undoing
 
 
 class Edits:
@@ -52,7 +53,7 @@ class Edits:
             self._history.pop()
             raise
         self._history.pop()
-        return f"Undid the {edit.noun} of {edit.subject}."
+        return f"Undid the {edit.noun} of {edit.subject}. {edit.advice}".strip()
 
     def move(self, number: int, point: Point | None, floor: str | None) -> str:
         with self._relabelling(number, "move") as before:
@@ -92,8 +93,8 @@ class Edits:
         self._change_zone(name, "removal", lambda text: zone_file.with_zone_renamed(text, name, None))
         return f"Removed the zone {name}. {RELOAD}"
 
-    def _note(self, noun: str, subject: str, undo: Callable[[], object]) -> None:
-        self._history.append(Edit(next(self._numbers), noun, subject, undo))
+    def _note(self, noun: str, subject: str, undo: Callable[[], object], advice: str = "") -> None:
+        self._history.append(Edit(next(self._numbers), noun, subject, undo, advice))
 
     @contextmanager
     def _relabelling(self, number: int, noun: str) -> Iterator[editing.Labels]:
@@ -121,4 +122,4 @@ class Edits:
                 raise UserError(f"{path} has been changed since, so it is left as it is.")
             zone_file.replace_text(path, before)
 
-        self._note(noun, f"the zone {name}", undo)
+        self._note(noun, f"the zone {name}", undo, RELOAD)

@@ -261,7 +261,7 @@ def test_a_lost_robot_keeps_its_last_place_and_time_after_a_reload(watching, pag
     open_view(page, url)
     for _ in range(2):
         report(page, robot, "does not know where", (None, None, "lost"))
-        shows(page, ".device", re.compile(r"floor F2.*Last placed at 3.00, 2.00, 1\d min ago"))
+        shows(page, ".device", re.compile(r"floor F2.*Last placed at \(3.00, 2.00\), 1\d min ago"))
         wait_for(lambda: colour_at(page, 3, 2)[:3] == GREY)
         page.reload()
 

@@ -91,17 +91,17 @@ export class Device {
   get problems() {
     const heardAt = Math.max(...["position", "status"].map((leaf) => this.heardAt[leaf] ?? -Infinity));
     const heard = heardAt > -Infinity ? `, and was last heard ${ago(heardAt)}` : "";
+    const silence = heard ? `It has fallen silent${heard}` : "It has sent no fix or status";
+    const isReporting = this.link.isLive && this.isOnline && this.#isRecent(this.heardAt.status);
     const ofState = {
       unknown: heard && [`Last heard ${ago(heardAt)}.`, ""],
       offline: [`Its agent has stopped or lost the network${heard}.`, "bad"],
-      silent: this.#isRecent(this.heardAt.status)
-        ? ["Its agent runs, but no fixes arrive.", "bad"]
-        : [`It has fallen silent${heard}. Check its agent and its network.`, "bad"],
+      silent: [isReporting ? "Its agent runs, but no fixes arrive." : `${silence}. Check its agent and its network.`, "bad"],
       delayed: [`Its newest fix is dated ${ago(this.datedAt.position)}. Its network is slow, or its clock and the view's differ.`, "bad"],
       lost: ["It does not know where it is.", "bad"],
       searching: ["It is not yet sure where it is.", "doubt"],
     }[this.state];
-    return [ofState, ...(this.hasFreshStatus ? this.#reportedProblems() : [])].filter(Boolean);
+    return [ofState, ...(isReporting ? this.#reportedProblems() : [])].filter(Boolean);
   }
 
   #reportedProblems() {

@@ -133,7 +133,7 @@ export class Devices {
       device.status?.bundle && `bundle ${device.status.bundle}`,
     ];
     const lastPlace = !device.isThere && device.place
-      && `Last placed at ${device.place.map((value) => value.toFixed(2)).join(", ")}, ${ago(device.datedAt.placed)}.`;
+      && `Last placed at (${device.place.map((value) => value.toFixed(2)).join(", ")}), ${ago(device.datedAt.placed)}.`;
     return [
       lastPlace && element("p", {}, lastPlace),
       device.isLive && element("dl.figures", {}, ...Object.entries(figures).map(([name, value]) =>

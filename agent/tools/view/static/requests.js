@@ -22,6 +22,7 @@ export class Requests {
       Object.assign(byId("shield").style, { left: `${clientX}px`, top: `${clientY}px` });
       this.#holdShield();
       byId("shield").hidden = false;
+      byId("toast").hidden = true; // it told of something else
     }, { capture: true });
   }
 

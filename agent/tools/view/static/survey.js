@@ -156,7 +156,7 @@ export class Survey {
       this.editor.add(point);
     } else if (this.desk.progress?.coverage) {
       this.#ask({ action: "anchor", points: [point], floor: this.switcher.shown });
-    } else if (!this.desk.progress) {
+    } else if (!this.desk.progress && point !== this.taps.at(-1)) { // which a double tap snaps to
       this.#setTaps(["stand", "drive"].includes(this.mode) ? [point] : [...this.taps, point]);
     }
   }
