@@ -3,14 +3,13 @@
 import base64
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from models.site.plan import Plan
 
 MAP_WIDTH, MAP_HEIGHT, MAP_MARGIN = 900, 620, 30
-DOT_SPACING = 9
 MAX_SURVEY_DOTS = 20_000
 # From good to bad, and in order of darkness, so that they need no colour vision.
 ERROR_COLOURS = ("#f6d746", "#f3771a", "#c63d4d", "#781c6d", "#210c4a")
@@ -64,12 +63,41 @@ class MapFrame:
         dots = np.unique(np.round(self(points_m) / 2) * 2, axis=0)
         return "".join(f"M{x:g} {y:g}h0" for x, y in dots[:: 1 + len(dots) // MAX_SURVEY_DOTS])
 
-    def error_dots(self, points_m: np.ndarray, errors_m: np.ndarray) -> list[tuple[float, float, float]]:
-        """x, y and mean error of each small patch, the worst last."""
-        drawn = self(points_m)
-        _, patch = np.unique(np.round(drawn / DOT_SPACING), axis=0, return_inverse=True)
-        means = [np.bincount(patch, values) / np.bincount(patch) for values in (*drawn.T, errors_m)]
-        return sorted(zip(*(mean.round(3).tolist() for mean in means), strict=True), key=lambda dot: dot[2])
+    @property
+    def axes(self) -> "Axes":
+        step_m = round_number(self.width / self.scale / 3.5)
+        (left_m, top_m), digits = self.top_left_m, max(-math.floor(math.log10(step_m)), 0)
+
+        def ticks(low_m: float, length: float) -> list[float]:
+            high_m = low_m + length / self.scale
+            return [n * step_m for n in range(math.ceil(low_m / step_m), math.floor(high_m / step_m) + 1)]
+
+        return Axes(
+            [(self((x, top_m))[0], f"{x:z.{digits}f}") for x in ticks(left_m, self.width)],
+            [
+                (self((left_m, y))[1], f"{y:z.{digits}f}")
+                for y in ticks(top_m - self.height / self.scale, self.height)
+            ],
+            round(self.width / 23),
+        )
+
+
+class Axes(NamedTuple):
+    x: list[tuple[float, str]]  # where each tick is drawn, and its metres
+    y: list[tuple[float, str]]
+    phone_font: int  # about 12 px, when the map is as wide as a phone
+
+    @property
+    def gutter(self) -> int:
+        """Room for the labels on the left."""
+        return round(0.65 * self.phone_font * max([2, *(len(label) for _, label in self.y)]) + 12)
+
+
+def patch_means(points_m: np.ndarray, errors_m: np.ndarray, side_m: float) -> list[list[float]]:
+    """x, y, the mean error and the count of each square that holds a point, the worst last."""
+    _, patch, counts = np.unique(np.round(points_m / side_m), axis=0, return_inverse=True, return_counts=True)
+    means = [np.bincount(patch, values) / counts for values in (*points_m.T, errors_m)]
+    return sorted(np.column_stack([*means, counts]).tolist(), key=lambda row: row[2])
 
 
 def colour_limits(errors_m: np.ndarray) -> list[float]:

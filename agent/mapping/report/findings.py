@@ -12,6 +12,7 @@ from agent.mapping.evaluation.scoring import Scores
 from agent.mapping.report.floors import FloorFindings, by_floor, from_survey_m, in_atlas
 from agent.mapping.report.labels import LabelCheck, Tracked, check_labels
 from agent.mapping.report.next_places import Suggestion, suggest
+from agent.mapping.report.places import BadPlace, worst_places
 from agent.mapping.report.sensors import (
     JUDGED_S,
     STANDING_S,
@@ -66,6 +67,10 @@ class Findings:
     @cached_property
     def floors(self) -> list[FloorFindings]:
         return by_floor(self.bundle.card.atlas, self.plans, self.bundle.arrays[SURVEYED], self.scores)
+
+    @cached_property
+    def worst(self) -> list[BadPlace]:
+        return worst_places(self.floors)
 
     @cached_property
     def suggestions(self) -> list[Suggestion]:

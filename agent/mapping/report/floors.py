@@ -1,15 +1,20 @@
 """The report reasons in the atlas, where floors lie apart, and speaks in each floor's own frame."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from agent.mapping.evaluation.scoring import Scores
+from agent.mapping.report.charts import round_number
 from models.bundle import SURVEYED, Bundle
 from models.site.floors import Atlas
 from models.site.plan import Plan
+
+GRID_STEPS = 40  # along a floor's longer side
+MIN_REACH_M = 0.5
 
 
 class Spot(NamedTuple):
@@ -43,6 +48,21 @@ class FloorFindings:
     @property
     def has_walls(self) -> bool:
         return self.plan is not None and self.plan.walls is not None
+
+    @cached_property
+    def step_m(self) -> float:
+        known_m = np.concatenate([self.surveyed_m, self.scores.truth])
+        return max(float(np.ptp(known_m, axis=0).max()) / GRID_STEPS, 0.01)
+
+    @property
+    def reach_m(self) -> float:
+        """Points this near each other count as one place."""
+        return max(round_number(self.step_m), MIN_REACH_M)
+
+    @cached_property
+    def is_judged(self) -> np.ndarray:
+        """Whether an instant was judged at each surveyed place."""
+        return KDTree(self.scores.truth).query(self.surveyed_m)[0] <= self.reach_m
 
 
 def in_atlas(scores: Scores, atlas: Atlas) -> Scores:

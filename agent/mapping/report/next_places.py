@@ -2,25 +2,29 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from agent.mapping.report.floors import FloorFindings, Spot
+from agent.mapping.report.floors import GRID_STEPS, FloorFindings, Spot
 from models.site.plan import Plan
 from models.site.surveyed import clearance_m
 
 SUGGESTIONS = 6
-GRID_STEPS = 40  # along the site's longer side
 ROOM_TO_STAND_M = 0.25
 FURTHEST_GUESS_M = 3.0  # beyond this, nothing says that there is floor
+# A surveyed place is good unless its error is above both of these.
+HIGH_ERROR_RATIO, HIGH_ERROR_M = 1.5, 0.25  # times the site's mean; metres
+
+Reason = Literal["not surveyed", "high error", "never judged"]
 
 
 class Suggestion(NamedTuple):
     spot: Spot
+    reason: Reason
     from_survey_m: float
     error_m: float | None  # measured around it
     gain: float  # only for ranking
@@ -42,7 +46,7 @@ def _best_first(floor: FloorFindings, usual_error_m: float) -> Iterator[Suggesti
     if not is_measured:
         seen_m, errors_m = floor.surveyed_m, np.full(len(floor.surveyed_m), usual_error_m)
     known = np.concatenate([floor.surveyed_m, seen_m])
-    step_m = max(float(np.ptp(known, axis=0).max()) / GRID_STEPS, 0.01)
+    step_m = floor.step_m
     _, cell_of = np.unique(np.round(seen_m / step_m), axis=0, return_inverse=True)
     instants = np.bincount(cell_of)
     visited = np.column_stack([np.bincount(cell_of, axis) / instants for axis in seen_m.T])
@@ -53,20 +57,26 @@ def _best_first(floor: FloorFindings, usual_error_m: float) -> Iterator[Suggesti
 
     nearness = np.exp(-0.5 * (cdist(places, visited) / (2 * step_m)) ** 2)
     support = nearness.sum(axis=1)
-    measured_m = (nearness @ (np.bincount(cell_of, errors_m) / instants) + 0.1 * usual_error_m) / (
-        support + 0.1
-    )
-    from_survey_m = KDTree(floor.surveyed_m).query(places)[0]
+    cell_errors_m = np.bincount(cell_of, errors_m) / instants
+    measured_m = (nearness @ cell_errors_m + 0.1 * usual_error_m) / (support + 0.1)
+    from_survey_m, nearest = KDTree(floor.surveyed_m).query(places)
+    # Both here and around it: a good place is not to blame for its neighbour, nor is one bad instant a place.
+    least_m = np.minimum(measured_m, cell_errors_m[nearness.argmax(axis=1)])
+    is_high = (support > 0.5) & (least_m > max(HIGH_ERROR_RATIO * usual_error_m, HIGH_ERROR_M))
+    is_new = from_survey_m > floor.reach_m
     stake = weights * (measured_m + usual_error_m + 1e-9)
     # Surveying a place again is worth a little, so none counts as nearer than this.
     gap_m, apart_m = np.maximum(from_survey_m, 2 * step_m), cdist(places, places)
-    is_open = np.ones(len(places), bool)
+    is_open = is_new | is_high | ~floor.is_judged[nearest]
     while is_open.any():
         gains = np.where(is_open, np.maximum(gap_m - apart_m, 0) @ stake, -1.0)
         best = int(gains.argmax())
         error_m = float(measured_m[best]) if is_measured and support[best] > 0.5 else None
         x, y = places[best].tolist()
-        yield Suggestion(Spot(x, y, floor.name), float(from_survey_m[best]), error_m, float(gains[best]))
+        reason: Reason = "not surveyed" if is_new[best] else "high error" if is_high[best] else "never judged"
+        yield Suggestion(
+            Spot(x, y, floor.name), reason, float(from_survey_m[best]), error_m, float(gains[best])
+        )
         gap_m = np.minimum(gap_m, apart_m[best])
         is_open &= apart_m[best] > 2 * step_m
 

@@ -15,7 +15,7 @@ from agent.mapping.evaluation.scoring import Scores
 from agent.mapping.report.charts import ERROR_COLOURS, Curves, colour_limits
 from agent.mapping.report.findings import Findings
 from agent.mapping.report.floors import Spot
-from agent.mapping.report.maps import draw_floor
+from agent.mapping.report.maps import LETTERS, draw_floor
 from agent.survey.editing import counted
 from firmware_bridge.errors import UserError
 
@@ -80,6 +80,7 @@ def render(findings: Findings) -> str:
         card=findings.bundle.card,
         labels=findings.labels,
         maps=[draw_floor(floor, findings, limits_m) for floor in findings.floors],
+        letters=LETTERS,
         colours=ERROR_COLOURS,
         limits=limits_m,
         sense_names=SENSE_NAMES,
@@ -109,6 +110,8 @@ def _figures(findings: Findings, evaluation: Evaluation) -> dict[str, Any]:
         ),
         "by_distance": _groups(scores, {name: bands == band for band, name in enumerate(band_names)}),
         "on_survey_m": DISTANCE_BANDS_M[1],
+        "off_survey": int((bands > 0).sum()),
+        "on_other_floors": int(np.isinf(from_survey_m).sum()),
         "furthest_m": from_survey_m[is_between].max(initial=0),
         "between_m": scores.error[is_between].mean() if is_between.sum() >= MIN_INSTANTS_BETWEEN else None,
     }

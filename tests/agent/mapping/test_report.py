@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from agent.mapping import training, validation
 from agent.mapping.evaluation import evaluate_bundle
@@ -16,6 +18,7 @@ from agent.mapping.report.floors import FloorFindings
 from agent.mapping.report.labels import Tracked, check_labels
 from agent.mapping.report.next_places import suggest
 from agent.mapping.report.page import render
+from agent.mapping.report.places import unjudged, worst_places
 from agent.mapping.report.sensors import measure_contributions, sensors_of
 from agent.survey.plans import load_plan
 from agent.survey.store import Survey
@@ -321,6 +324,100 @@ def test_the_first_suggestion_is_the_gap_or_else_where_the_error_is():
     )
     assert np.linalg.norm(np.array([in_gap.spot[:2], at_errors.spot[:2]]) - (7, 3), axis=1).max() < 0.6
     assert in_gap.from_survey_m > 1 and at_errors.error_m > 0.8
+
+
+GRID = np.mgrid[0:10:0.25, 0:6:0.25].reshape(2, -1).T
+
+
+def floor_with(errors_m, judged=slice(None), surveyed=GRID):
+    truth = GRID[judged]
+    return FloorFindings("", None, surveyed, scores_at(truth, truth + np.outer(errors_m[judged], (1, 0))))
+
+
+@settings(max_examples=10)
+@given(x=st.floats(1, 9), y=st.floats(1, 5), seed=st.integers(0, 99))
+def test_the_bad_place_is_named_and_no_good_one_is_suggested(x, y, seed):
+    away_m = np.linalg.norm(GRID - (x, y), axis=1)
+    errors_m = np.where(away_m < 1, 3 - away_m, np.random.default_rng(seed).uniform(0, 0.2, len(GRID)))
+    floor = floor_with(errors_m)
+    worst, *others = worst_places([floor])
+    assert worst.mean_m == pytest.approx(errors_m.max()) and worst.spot[:2] == tuple(GRID[errors_m.argmax()])
+    assert all(other.spot.distance_m(worst.spot) > 1 for other in others) and unjudged(floor) is None
+    places = suggest([floor])
+    assert {place.reason for place in places} == {"high error"}
+    assert all(np.hypot(place.spot.x - x, place.spot.y - y) < 1.3 for place in places)
+
+
+def test_a_site_that_is_all_surveyed_and_good_gets_no_suggestion_but_an_unjudged_wing_does():
+    errors_m = np.full(len(GRID), 0.1)
+    assert suggest([floor_with(errors_m)]) == []
+    floor = floor_with(errors_m, GRID[:, 0] < 7)
+    never = unjudged(floor)
+    assert (never.share, never.furthest.x, never.away_m) == (pytest.approx(0.25), 9.75, 3)
+    assert {(place.reason, place.spot.x > 7.25) for place in suggest([floor])} == {("never judged", True)}
+
+
+@pytest.fixture(scope="module")
+def findings(swapped):
+    bundle, survey = load_bundle(swapped / "lab.bundle"), Survey.open(swapped / "test")
+    return of_test(bundle, survey, evaluate_bundle(bundle, survey, 0), 0, True)
+
+
+@pytest.mark.parametrize(
+    ("by", "distances_m", "said"),
+    [
+        ("survey", [0.1] * 12, "no instant was more than 0.15 m off"),
+        (
+            "survey",
+            [0.1] * 9 + [0.4] * 3,
+            "3 instants of 12 (25%) lay more than 0.15 m off them, which is too few",
+        ),
+        ("block", [0.4] * 12, "12 instants of 12 (100%) lay more than 0.15 m off them, but only in the gaps"),
+        ("survey", [np.inf] * 12, "(100%) lay more than 0.15 m off them, but 12 of those on a floor"),
+        ("survey", [0.4] * 12, "0.15 m to 0.40 m from them, the mean error was"),
+    ],
+)
+def test_what_is_said_of_instants_off_the_survey_is_what_was_counted(findings, by, distances_m, said):
+    text = render(replace(findings, held_out_by=by, from_survey_m=np.array(distances_m)))
+    assert said in " ".join(text.split())
+
+
+def test_the_worst_and_the_unjudged_places_can_be_read_off_the_map(page, findings):  # noqa: F811
+    scores = findings.scores
+    is_judged, is_bad = scores.truth[:, 0] < 3, (scores.truth == POINTS[1]).all(axis=1)
+    scores = replace(scores, answer=scores.truth + np.outer(np.where(is_bad, 2.5, 0.1), (0, 1)))[is_judged]
+    baselines = {name: errors[is_judged] for name, errors in findings.evaluation.baselines.items()}
+    evaluation = replace(findings.evaluation, scores=scores, baselines=baselines)
+    page.set_content(
+        render(replace(findings, evaluation=evaluation, from_survey_m=findings.from_survey_m[is_judged]))
+    )
+    x, y = POINTS[1]
+    assert page.locator("#worst tr").nth(1).inner_text().split()[:4] == [
+        "A",
+        f"({x:.2f},",
+        f"{y:.2f})",
+        "2.50",
+    ]
+    assert re.search(r"33% of the surveyed places were never judged.*\(4.00,", page.inner_text(".never"))
+
+    def read_off(axis, pixel):
+        """Metres, by the axis's labels, each of which must be large enough to read."""
+        start, length = {"x": ("x", "width"), "y": ("y", "height")}[axis]
+        labels = [(float(t.text_content()), t.bounding_box()) for t in page.locator(f".axes .{axis}").all()]
+        assert min(box["height"] for _, box in labels) >= 12
+        middles = [box[start] + box[length] / 2 for _, box in labels]
+        return np.polyval(np.polyfit(middles, [metres for metres, _ in labels], 1), pixel)
+
+    pin, grey = (
+        page.locator(".worst", has_text="A").bounding_box(),
+        page.locator("path.unjudged").bounding_box(),
+    )
+    assert (read_off("x", pin["x"] + pin["width"] / 2), read_off("y", pin["y"])) == pytest.approx(
+        (x, y), abs=0.1
+    )
+    assert read_off("x", grey["x"] + grey["width"] / 2) == pytest.approx(4, abs=0.1) and not scrolls_sideways(
+        page
+    )
 
 
 def test_suggestions_keep_to_the_free_floor(small_site, simulated):
