@@ -138,14 +138,14 @@ def test_fifty_devices_each_end_at_their_newest_fix(watching, page):
 
 
 def report(page, robot, until, position=(3, 2), **status):
-    """Publishes as a working agent does, until the card holds the text."""
+    """Publishes as a working agent does, until the card matches. Returns the card's text at that moment."""
 
     def is_shown():
         robot.publish(f"{ROBOT}/status", {"online": True, "t": time.time(), "sensors": SENSORS} | status)
         robot.publish(f"{ROBOT}/position", fix(*position))
-        return until in page.locator("#device-list").inner_text()
+        return re.search(until, page.locator("#device-list").inner_text(), re.S)
 
-    wait_for(is_shown)
+    return wait_for(is_shown).string
 
 
 def assert_nothing_looks_well(page, note):
@@ -272,12 +272,11 @@ def test_problems_head_the_card_in_plain_words(watching, page):
     open_view(page, url)
     sensors = SENSORS | {"camera": {"state": "failed", "rate_hz": 0, "dropped": {}, "problem": "Plug it in."}}
     senses = {"csi": "used", "camera": "silent", "magnetic": "alien", "rssi": "set aside"}
-    report(
-        page, robot, "uses CSI", sensors=sensors, senses=senses, problems=["camera is failed: Plug it in."]
-    )
-    card = page.locator(".device > .stack > *").all_inner_texts()
+    status = {"sensors": sensors, "senses": senses, "problems": ["camera is failed: Plug it in."]}
+    text = report(page, robot, "tracking.*uses CSI", **status)
+    card = text.partition("tracking")[2].strip().split("\n\n")
     assert card[0] == "camera is failed. Plug it in." and "like nothing in the survey" in card[1]
-    assert "signal strength readings disagree" in card[2] and "heading" in card[3]
+    assert "signal strength readings disagree" in card[2] and card[3].startswith("x")
     assert not re.search("alien|set aside|rssi", " ".join(card))
 
 
