@@ -12,7 +12,7 @@ from models.site.floors import Atlas, Bounds, Floor, Passage
 from models.site.plan import Plan
 from models.site.prior import Site, Straying
 
-SURVEYED, TRAINED_ON = "surveyed_m", "take_digests"  # among a bundle's arrays
+SURVEYED, TRAINED_ON, MARKS = "surveyed_m", "take_digests", "take_marks"  # among a bundle's arrays
 
 
 class HeldOut(msgspec.Struct, frozen=True):

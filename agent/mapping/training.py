@@ -17,12 +17,12 @@ from agent.survey.editing import counted
 from agent.survey.store import Survey
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi
-from models.bundle import SURVEYED, TRAINED_ON, Bundle, Card, plan_prefix
+from models.bundle import MARKS, SURVEYED, TRAINED_ON, Bundle, Card, plan_prefix
 from models.recording import Recording
 from models.senses.sense import SenseModel
 from models.site.floors import Atlas, Bounds
 from models.site.plan import Plan
-from models.site.surveyed import digest, surveyed_places, with_doors_open
+from models.site.surveyed import digest, marks, surveyed_places, with_doors_open
 from models.training.flaws import refuse_far_labels, without_flaws
 from models.training.job import Job
 from models.training.methods import fit_baselines, method_named
@@ -98,6 +98,7 @@ def site_of(
     )
     surveyed_m = surveyed_places(takes)
     arrays = {SURVEYED: surveyed_m, TRAINED_ON: np.array([digest(take) for take in surveyed], np.int64)}
+    arrays[MARKS] = np.array([marks(take) for take in surveyed], np.float32)
     for number, name in enumerate(atlas.names):
         if plan := plans.get(name):
             opened = with_doors_open(

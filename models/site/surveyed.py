@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 SPACING_M = 0.05
 MAX_STEPS_BETWEEN_LABELS = 200
+MARKS_A_TAKE = 8
 DOOR_WIDTH_M = 0.6
 MISPLACED_SHARE = 0.1  # of the surveyed places lie in walls
 
@@ -23,6 +24,11 @@ def digest(take: Recording) -> int:
     """Tells a recording again, under any name or label."""
     ends = [getattr(reading, field)[[0, -1]].tobytes() for reading in take.readings for field in reading.ROWS]
     return int.from_bytes(hashlib.sha256(b"".join(sorted(ends))).digest()[:7])
+
+
+def marks(take: Recording) -> np.ndarray:
+    """Its labels at a few moments that its readings alone decide, as rows of x, y. NaN where it has none."""
+    return take.pose_at(np.linspace(*take.span, MARKS_A_TAKE + 2)[1:-1])[:, :2]
 
 
 def surveyed_places(takes: list[Recording]) -> np.ndarray:
