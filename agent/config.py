@@ -142,6 +142,7 @@ class Dock(Spot, kw_only=True, frozen=True):
 class Updates(Section, kw_only=True, frozen=True):
     key_files: list[str] = []  # public keys whose signature a pushed bundle must bear; none: no pushes
     probation_s: Annotated[float, msgspec.Meta(ge=1, le=86400)] = 30.0  # of tracking, for a new bundle
+    groups: dict[Name, Annotated[list[Name], msgspec.Meta(min_length=1)]] = {}  # an operator's, of devices
 
 
 class Recorder(Section, kw_only=True, frozen=True):

@@ -26,6 +26,8 @@ MESSAGES: dict[str, type] = {
     "anchor": messages.Anchor,
     "record": messages.RecordRequest,
     protocol.OFFER: protocol.Offer,
+    protocol.RECALL: protocol.Recall,
+    protocol.FETCH: protocol.Fetch,
     protocol.REPORT: protocol.Report,
 }
 

@@ -27,6 +27,7 @@ COMMANDS = {
     "train": "train",
     "adapt": "adapt",
     "evaluate": "evaluate",
+    "compare": "compare",
     "locate": "locate",
     "run": "run",
     "where": "where",
@@ -34,6 +35,8 @@ COMMANDS = {
     "metrics": "metrics",
     "service": "service",
     "bundle": "bundle",
+    "collect": "collect",
+    "refresh": "refresh",
 }
 
 UNIX_MODULES = ("fcntl", "grp", "pwd", "resource", "termios")

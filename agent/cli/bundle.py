@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -5,6 +6,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from agent.cli.fleet import (
+    PUSHED,
+    Selection,
+    first_option,
+    frame_moved_option,
+    key_option,
+    selection_options,
+    show,
+    timeout_option,
+)
 from agent.cli.options import FILE, NEW_PATH, config_option, json_option
 from firmware_bridge.errors import UserError
 
@@ -23,6 +34,14 @@ def store_options(command: Callable[..., None]) -> Callable[..., None]:
     return folder_option(config_option(command))
 
 
+no_probation_option = click.option(
+    "--no-probation", is_flag=True, help="Use it at once, and keep it even if the old bundle does better."
+)
+serial_option = click.option(
+    "--serial", type=int, help="Must rise from one order to the next. Default: Unix time in milliseconds."
+)
+
+
 @click.group(epilog="Example: wayfix bundle install lab.bundle")
 def bundle() -> None:
     """Install, list and roll back bundles; sign them and push them to devices."""
@@ -31,8 +50,11 @@ def bundle() -> None:
 @bundle.command(epilog="Example: wayfix bundle install lab.bundle")
 @click.argument("file", metavar="BUNDLE", type=FILE)
 @store_options
-@click.option("--no-probation", is_flag=True, help="Keep it even if the old bundle does better.")
-def install(file: Path, folder: Path | None, config_file: Path | None, no_probation: bool) -> None:
+@frame_moved_option
+@no_probation_option
+def install(
+    file: Path, folder: Path | None, config_file: Path | None, frame_moved: bool, no_probation: bool
+) -> None:
     """Check a bundle and make it the active one. A running agent changes to it with no gap."""
     from agent.updates.bundles import Push
     from agent.updates.protocol import read_offer
@@ -45,7 +67,7 @@ def install(file: Path, folder: Path | None, config_file: Path | None, no_probat
         card = vet(data, config)
     except UserError as error:
         raise UserError(f"Cannot install {file}: {error}") from None
-    entry = store.install(data, card, on_probation=not no_probation)
+    entry = store.install(data, card, on_probation=not no_probation, frame_moved=frame_moved)
     with suppress(UserError):  # it need not be signed
         offer = read_offer(file)
         if config and (offer.site, offer.checksum) == (config.site, entry.checksum):
@@ -102,12 +124,53 @@ def inspect(name: str | None, folder: Path | None, config_file: Path | None, as_
     click.echo(json.dumps(describe(found), indent=2) if as_json else as_text(found))
 
 
-@bundle.command(epilog="Example: wayfix bundle rollback")
+@bundle.command(epilog="Example: wayfix bundle rollback --all --key operator.key")
+@click.argument("name", metavar="[BUNDLE]", required=False)
+@selection_options
+@click.option("--key", type=FILE, help="The private key, for a fleet.")
+@serial_option
+@timeout_option(15)
 @store_options
-def rollback(folder: Path | None, config_file: Path | None) -> None:
-    """Go back to the bundle before the active one."""
-    store, _ = _store_and_config(folder, config_file)
-    click.echo(f"Rolled back to bundle {store.roll_back().id}.")
+@json_option
+def rollback(
+    name: str | None,
+    selection: Selection,
+    key: Path | None,
+    serial: int | None,
+    timeout: float,
+    folder: Path | None,
+    config_file: Path | None,
+    as_json: bool,
+) -> None:
+    """Go back to the bundle before the active one, here or on a fleet.
+
+    On a fleet, only the devices that run BUNDLE go back. It is a file or an id; by default, the one that they
+    were all given last.
+    """
+    if not (selection or name or key or as_json):
+        store, _ = _store_and_config(folder, config_file)
+        return click.echo(f"Rolled back to bundle {store.roll_back().id}.")
+
+    from agent.config import convert, load_config
+    from agent.updates import signing
+    from agent.updates.fleet import Fleet
+    from agent.updates.protocol import Recall
+    from agent.updates.recall import last_installed, recall
+    from models.bundle_file import bundle_id
+
+    selection.check(config := load_config(config_file))
+    if key is None:
+        raise UserError("Devices go back only on a signed order. Add --key KEY.")
+    if name and Path(name).exists():
+        name = bundle_id(_whole_bundle(Path(name)))
+    elif name and not re.fullmatch("[0-9a-f]{8}", name):
+        raise UserError(f"{name} is neither a file nor a bundle's id of 8 digits. Name the bundle to leave.")
+    private_key, serial = signing.read_private_key(key), signing.new_serial() if serial is None else serial
+    with Fleet(config.mqtt, config.site, timeout) as fleet:
+        devices = selection.all(config, fleet)
+        fields = {"site": config.site, "serial": serial, "bundle": name or last_installed(fleet, devices)}
+        results = recall(fleet, devices, convert(fields, Recall, "the options"), private_key)
+        return show(results, "The rollback", ("rolled back", "unchanged"), as_json)
 
 
 @bundle.command(epilog="Example: wayfix bundle keygen -o operator.key")
@@ -125,23 +188,24 @@ def keygen(output: Path) -> None:
 
 @bundle.command(epilog="Example: wayfix bundle sign lab.bundle --key operator.key --site lab")
 @click.argument("file", metavar="BUNDLE", type=FILE)
-@click.option("--key", required=True, type=FILE, help="The private key.")
+@key_option
 @click.option("--site", required=True, help="Only devices of this site will take it.")
-@click.option("--serial", type=int, help="Must rise from push to push. Default: Unix time in milliseconds.")
-def sign(file: Path, key: Path, site: str, serial: int | None) -> None:
+@serial_option
+@frame_moved_option
+@no_probation_option
+def sign(file: Path, key: Path, site: str, serial: int | None, frame_moved: bool, no_probation: bool) -> None:
     """Sign a bundle for a site. The signature goes into BUNDLE.sig."""
-    import time
-
     import msgspec
 
     from agent.config import convert
     from agent.files import write_atomically
     from agent.updates import signing
-    from agent.updates.protocol import Offer, signature_file
+    from agent.updates.protocol import Offer, Terms, signature_file
     from models.bundle_file import bundle_id
 
-    data, serial = _whole_bundle(file), time.time_ns() // 10**6 if serial is None else serial
-    offer = msgspec.to_builtins(signing.sign(data, site, serial, signing.read_private_key(key)))
+    data, serial = _whole_bundle(file), signing.new_serial() if serial is None else serial
+    terms: Terms = "no probation" if no_probation else "frame moved" if frame_moved else "probation"
+    offer = msgspec.to_builtins(signing.sign(data, site, serial, signing.read_private_key(key), terms))
     write_atomically(signature_file(file), msgspec.json.encode(convert(offer, Offer, "the options")) + b"\n")
     click.echo(
         f"Wrote {signature_file(file)}: bundle {bundle_id(data)} for the site {site!r}, serial {serial}."
@@ -150,55 +214,32 @@ def sign(file: Path, key: Path, site: str, serial: int | None) -> None:
 
 @bundle.command(epilog="Example: wayfix bundle push lab.bundle --all")
 @click.argument("file", metavar="BUNDLE", type=FILE)
-@click.option("--device", "devices", multiple=True, help="A device of the signed site. May be repeated.")
-@click.option("--all", "to_all", is_flag=True, help="Every device of that site which the broker knows.")
-@click.option(
-    "--first",
-    type=click.IntRange(0),
-    default=2,
-    show_default=True,
-    help="This many devices must pass their probation before the others get it.",
-)
-@click.option(
-    "--timeout",
-    type=click.FloatRange(1, 86400),
-    default=120,
-    show_default=True,
-    help="Seconds to wait for a device that gets no further, or for its verdict.",
-)
+@selection_options
+@first_option
+@timeout_option(120)
 @config_option
 @json_option
 def push(
-    file: Path,
-    devices: tuple[str, ...],
-    to_all: bool,
-    first: int,
-    timeout: float,
-    config_file: Path | None,
-    as_json: bool,
+    file: Path, selection: Selection, first: int, timeout: float, config_file: Path | None, as_json: bool
 ) -> None:
-    """Send a signed bundle through the configuration's broker, and show each device's result."""
-    import msgspec
+    """Send a signed bundle through the configuration's broker, and show each device's result.
 
+    It goes in stages: to the devices named, to each group in turn, and with --all to the rest.
+    """
     from agent.config import load_config
+    from agent.updates.fleet import Fleet
     from agent.updates.protocol import read_offer
-    from agent.updates.push import Pusher
+    from agent.updates.push import roll_out
     from models.bundle_file import checksum_of
 
-    if to_all == bool(devices):
-        raise UserError("Say where to push: either --device NAME, once or more, or --all.")
     data, offer = _whole_bundle(file), read_offer(file)
     if (offer.checksum, offer.size) != (checksum_of(data), len(data)):
         raise UserError(f"{file} has changed since it was signed. Sign it again.")
-    results = []
-    with Pusher(load_config(config_file).mqtt, offer, data, timeout) as pusher:
-        for result in pusher.roll_out(list(dict.fromkeys(devices)) or pusher.discover(), first):
-            results.append(result)
-            click.echo(result, err=as_json)
-    if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode(results)))
-    if failures := sum(result.is_failure for result in results):
-        raise UserError(f"The push failed for {failures} of {len(results)} devices.")
+    selection.check(config := load_config(config_file))
+    with Fleet(config.mqtt, offer.site, timeout) as fleet:
+        show(
+            roll_out(fleet, offer, data, selection.stages(config, fleet), first), "The push", PUSHED, as_json
+        )
 
 
 def _whole_bundle(file: Path) -> bytes:

@@ -40,6 +40,7 @@ class Entry(msgspec.Struct, kw_only=True):
     frame: str
     state: Standing = "probation"
     reason: str | None = None  # why it was rolled back
+    frame_moved: bool = False  # its coordinates may differ from those of the bundle before it
     unfinished_runs: list[Run] = []  # agents that ran it on probation, and have not ended in order
 
     @property
@@ -111,17 +112,30 @@ class Store:
             raise UserError(f"{self.path(entry)} holds another bundle, {bundle.id}. Install it again.")
         return bundle
 
-    def install(self, data: bytes, card: Card, serial: int | None = None, on_probation: bool = True) -> Entry:
+    def install(
+        self,
+        data: bytes,
+        card: Card,
+        serial: int | None = None,
+        on_probation: bool = True,
+        frame_moved: bool = False,
+    ) -> Entry:
         """Make a vetted bundle the active one. `serial` is that of the push which brought it."""
-        entry = Entry(checksum=checksum_of(data), installed=time.time(), method=card.method, frame=card.frame)
+        entry = Entry(
+            checksum=checksum_of(data),
+            frame_moved=frame_moved,
+            installed=time.time(),
+            method=card.method,
+            frame=card.frame,
+        )
         self.create()
         with self.changing() as index:
             if serial is not None:
                 index.refuse_replay(serial)
                 index.last_push = Push(serial, entry.checksum)
             self._write(self.path(entry), data)
-            last_good = next((known for known in index.entries if known.state == "good"), None)
-            if not on_probation or (last_good and last_good.checksum == entry.checksum):
+            known = index.find(entry.checksum)
+            if not on_probation or (known and known.state == "good"):  # it has earned its place here before
                 entry.state = "good"
             index.entries = [entry, *(known for known in index.entries if known.checksum != entry.checksum)]
             index.entries = [e for n, e in enumerate(index.entries) if n < KEPT or e is index.fallback]
@@ -138,11 +152,23 @@ class Store:
         if not self.read().entries:
             raise UserError(f"No bundle is installed in {self.folder}, so there is none to go back to.")
         with self.changing() as index:
-            if len(index.usable) < 2:
-                raise UserError("There is no earlier bundle to go back to. Install the one that you want.")
-            previous = index.usable[1]
-            self.load(previous)
-            index.fall_back(previous, "the operator asked for it")
+            return self._step_back(index)
+
+    def recall(self, bundle_id: str, serial: int) -> Entry:
+        """Roll back by a signed order, which counts as a push: none from before it is taken again."""
+        with self.changing() as index:
+            index.refuse_replay(serial)
+            if not index.active or index.active.id != bundle_id:
+                raise UserError(f"Bundle {bundle_id} is no longer the active one.")
+            index.last_push = Push(serial, index.active.checksum)
+            return self._step_back(index)
+
+    def _step_back(self, index: Index) -> Entry:
+        if len(index.usable) < 2:
+            raise UserError("There is no earlier bundle to go back to. Install the one that you want.")
+        previous = index.usable[1]
+        self.load(previous)
+        index.fall_back(previous, "the operator asked for it")
         return previous
 
     def create(self) -> None:

@@ -1,4 +1,4 @@
-"""The device's side of a push. It stores no byte before it has verified the offer."""
+"""The device's side of an operator's orders. It stores and sends no byte before it has verified one."""
 
 import logging
 import queue
@@ -18,10 +18,19 @@ from agent.runtime.part import Part, Tick
 from agent.runtime.state import state_dir
 from agent.updates import protocol
 from agent.updates.bundles import Index, Push, Store
-from agent.updates.protocol import CHUNK_BYTES, CHUNK_HEADER, MAX_JSON_BYTES, Offer, Report
+from agent.updates.protocol import (
+    CHUNK_BYTES,
+    CHUNK_HEADER,
+    MAX_JSON_BYTES,
+    Fetch,
+    Offer,
+    Order,
+    Recall,
+    Report,
+)
 from agent.updates.vetting import vet
 from firmware_bridge.errors import UserError
-from models.bundle_file import ID_LENGTH, checksum_of, is_whole
+from models.bundle_file import checksum_of, is_whole
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
@@ -47,6 +56,7 @@ class Receiver(Part):
     def __init__(self, agent: "Agent") -> None:
         self._config, self._store = agent.config, Store(state_dir(agent.config))
         self._publish = partial(agent.connection.publish, agent.topic(protocol.REPORT))
+        self._send_take = partial(agent.connection.publish, agent.topic(protocol.TAKE))
         self._offer: Offer | None = None  # verified, and being received or checked
         self._is_checking = False
         self._last_refusal = ""
@@ -56,6 +66,8 @@ class Receiver(Part):
         for leaf, handler, limit in [
             (protocol.OFFER, self._on_offer, MAX_JSON_BYTES),
             (protocol.CHUNK, self._on_chunk, CHUNK_HEADER.size + CHUNK_BYTES),
+            (protocol.RECALL, self._on_recall, MAX_JSON_BYTES),
+            (protocol.FETCH, self._on_fetch, MAX_JSON_BYTES),
         ]:
             agent.connection.subscribe(agent.topic(leaf), partial(self._queue, handler, limit))
 
@@ -86,24 +98,67 @@ class Receiver(Part):
             if serial == offer.serial:
                 self._answer(offer, partial(self._append, offer, offset, payload[CHUNK_HEADER.size :]))
 
-    def _answer(self, offer: Offer, step: Callable[[], Report]) -> None:
+    def _on_recall(self, payload: bytes) -> None:
+        if recall := decoded(payload, Recall):
+            self._answer(recall, partial(self._go_back, recall))
+
+    def _on_fetch(self, payload: bytes) -> None:
+        if fetch := decoded(payload, Fetch):
+            self._answer(fetch, partial(self._share, fetch))
+
+    def _answer(self, order: Order, step: Callable[[], Report | None]) -> None:
         try:
             report = step()
         except Exception as error:  # without an answer, the operator would send the bundle again for ever
             cause = str(error) if isinstance(error, UserError | OSError) else repr(error)
             reason = cause[:1].upper() + cause[1:MAX_REASON_LENGTH]
             if reason != self._last_refusal:
-                log.warning("Refused the push of bundle %s. %s", offer.checksum[:ID_LENGTH], reason)
+                log.warning(
+                    "Refused the %s with the serial %d. %s",
+                    type(order).__name__.lower(),
+                    order.serial,
+                    reason,
+                )
             self._last_refusal = reason
-            report = Report(offer.serial, offer.checksum, "refused", reason=reason)
-        self._publish(msgspec.json.encode(report))
+            report = Report(
+                order.serial, order.checksum if isinstance(order, Offer) else "", "refused", reason=reason
+            )
+        if report:
+            self._publish(msgspec.json.encode(report))
 
-    def _consider(self, offer: Offer) -> Report:
+    def _verify(self, order: Order) -> None:
         if not (keys := trusted_keys(self._config)):
             raise UserError("This device trusts no key. Add key_files to the [updates] of its configuration.")
         from agent.updates.signing import verify
 
-        verify(offer, self._config.site, keys)
+        verify(order, self._config.site, keys)
+
+    def _share(self, fetch: Fetch) -> None:
+        self._verify(fetch)
+        from agent.updates.sharing import parcel_for
+        from agent.updates.signing import seal
+
+        if not self._config.keep_takes_mb:
+            raise UserError("This device keeps no takes. Set keep_takes_mb in its configuration.")
+        if not fetch.file:
+            log.info("The holder of the key %s is collecting recent takes.", fetch.key)
+        self._send_take(seal(parcel_for(fetch, self._store.folder / "recent"), fetch))
+
+    def _go_back(self, recall: Recall) -> Report:
+        self._verify(recall)
+        if self._config.bundle:
+            raise UserError("This device's configuration names its bundle. Change that line to go back.")
+        index = self._store.read()
+        if index.active and index.active.id == recall.bundle:
+            self._store.recall(recall.bundle, recall.serial)
+            log.info("Rolled back from bundle %s, as the key %s ordered.", recall.bundle, recall.key)
+            index = self._store.read()
+        has_left = any(entry.id == recall.bundle and entry.state == "rolled back" for entry in index.entries)
+        reason = f"Its bundle is {index.active.id}." if index.active else None
+        return Report(recall.serial, "", "rolled back" if has_left else "unchanged", reason=reason)
+
+    def _consider(self, offer: Offer) -> Report:
+        self._verify(offer)
         if self._config.bundle:
             raise UserError("This device's configuration names its bundle. Remove that line to take pushes.")
         if self._is_checking:  # another offer waits its turn
@@ -146,7 +201,13 @@ class Receiver(Part):
             data = self._file(offer).read_bytes()
             if not is_whole(data) or checksum_of(data) != offer.checksum:
                 raise UserError("What arrived is not the bundle that was signed. Push it again.")
-            entry = self._store.install(data, vet(data, self._config), offer.serial)
+            entry = self._store.install(
+                data,
+                vet(data, self._config),
+                offer.serial,
+                on_probation=offer.terms != "no probation",
+                frame_moved=offer.terms == "frame moved",
+            )
         finally:
             self._discard(offer)
         log.info(

@@ -1,23 +1,28 @@
-"""Ed25519 keys, and the offer: a signed statement of which bundle a site is to run."""
+"""Ed25519 keys, the orders that they sign, and the sealed answers to a fetch."""
 
 import hashlib
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
+from cryptography.exceptions import InvalidSignature, InvalidTag, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hpke, serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 from agent.files import sole_writer, staging_area, sync
-from agent.updates.protocol import Offer
+from agent.updates.protocol import Fetch, Offer, Order, Parcel, Terms
 from firmware_bridge.errors import UserError
 from models.bundle_file import checksum_of
 
-PURPOSE = b"wayfix bundle offer 1\n"  # so that nothing else signed by the key can pass for an offer
+AnyOrder = TypeVar("AnyOrder", bound=Order)
+
 MAX_KEY_BYTES = 4096
 PEM = serialization.Encoding.PEM
+SEAL = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHACHA20_POLY1305)  # RFC 9180
 
 
 def generate_key(private_file: Path) -> Path:
@@ -56,33 +61,48 @@ def fingerprint(key: Ed25519PublicKey) -> str:
     return hashlib.sha256(key.public_bytes_raw()).hexdigest()[:16]
 
 
-def sign(data: bytes, site: str, serial: int, key: Ed25519PrivateKey) -> Offer:
-    offer = Offer(
-        site=site,
-        serial=serial,
-        checksum=checksum_of(data),
-        size=len(data),
-        key=fingerprint(key.public_key()),
+def new_serial() -> int:
+    return time.time_ns() // 10**6
+
+
+def sign(data: bytes, site: str, serial: int, key: Ed25519PrivateKey, terms: Terms = "probation") -> Offer:
+    return signed(
+        Offer(site=site, serial=serial, checksum=checksum_of(data), size=len(data), terms=terms), key
     )
-    return msgspec.structs.replace(offer, signature=key.sign(_statement(offer)))
 
 
-def verify(offer: Offer, site: str, trusted: list[Ed25519PublicKey]) -> None:
-    key = next((key for key in trusted if fingerprint(key) == offer.key), None)
-    if not offer.signature:
+def signed(order: AnyOrder, key: Ed25519PrivateKey) -> AnyOrder:
+    return msgspec.structs.replace(
+        order, key=fingerprint(key.public_key()), signature=key.sign(order.statement())
+    )
+
+
+def verify(order: Order, site: str, trusted: list[Ed25519PublicKey]) -> None:
+    key = next((key for key in trusted if fingerprint(key) == order.key), None)
+    if not order.signature:
         raise UserError("It is not signed. Run `wayfix bundle sign`.")
     if key is None:
-        raise UserError(f"It is signed by the key {offer.key}, which this device does not trust.")
+        raise UserError(f"It is signed by the key {order.key}, which this device does not trust.")
     try:
-        key.verify(offer.signature, _statement(offer))
+        key.verify(order.signature, order.statement())
     except InvalidSignature:
         raise UserError("Its signature is wrong. Sign it again.") from None
-    if offer.site != site:
-        raise UserError(f"It is signed for the site {offer.site!r}, not {site!r}.")
+    if order.site != site:
+        raise UserError(f"It is signed for the site {order.site!r}, not {site!r}.")
 
 
-def _statement(offer: Offer) -> bytes:
-    return PURPOSE + f"{offer.checksum}\n{offer.size}\n{offer.serial}\n{offer.site}".encode()
+def seal(parcel: Parcel, fetch: Fetch) -> bytes:
+    """Takes may hold pictures. Whoever listens on the broker, or repeats a fetch, learns nothing."""
+    reader = X25519PublicKey.from_public_bytes(fetch.reader)
+    return SEAL.encrypt(msgspec.msgpack.encode(parcel), reader, fetch.statement())
+
+
+def unseal(sealed: bytes, fetch: Fetch, reader: X25519PrivateKey) -> Parcel | None:
+    """None unless it answers this very fetch."""
+    try:
+        return msgspec.msgpack.decode(SEAL.decrypt(sealed, reader, fetch.statement()), type=Parcel)
+    except (InvalidTag, ValueError, msgspec.DecodeError, RecursionError):
+        return None
 
 
 def _pem(path: Path) -> bytes:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from agent.config import Config
 from agent.estimator.engine import Engine
@@ -23,7 +23,7 @@ from agent.runtime.part import Part, Tick
 from agent.runtime.rehearsal import rehearse
 from agent.runtime.state import state_dir
 from agent.updates.bundles import Entry, Index, Store
-from agent.updates.probation import EngineOnProbation
+from agent.updates.probation import Probation, serving_of
 from agent.updates.runs import cause_of_death, this_run
 from firmware_bridge.errors import UserError
 from models.bundle import Bundle
@@ -71,7 +71,7 @@ class Swapper(Part):
         self._index = Index()
         self._followed: Entry | None = None  # the last that was taken up, whatever came of it
         self._ready: deque[tuple[Entry, Engine]] = deque(maxlen=1)
-        self._on_trial: tuple[Entry, EngineOnProbation] | None = None
+        self._on_trial: tuple[Entry, Probation] | None = None
         self._unrecorded: deque[Callable[[Index], None]] = deque()
         self._problem: str | None = None
         self._stopping = threading.Event()
@@ -108,32 +108,34 @@ class Swapper(Part):
     def _end_trial(self) -> None:
         if self._on_trial is None:
             return
-        entry, engine = self._on_trial
-        if engine.failure:
-            self._agent.engine = engine.old or engine
-            self._reject(entry, engine.failure, engine.old.bundle.id if engine.old else None)
-        elif engine.has_passed:
+        entry, trial = self._on_trial
+        if trial.failure:
+            self._reject(entry, trial.failure, trial.old.bundle.id if trial.old else None)
+        elif trial.has_passed:
             log.info("Bundle %s has passed its probation.", entry.id)
             self._unrecorded.append(partial(_approve, entry))
         else:
             return
-        self._on_trial = None
+        self._agent.engine, self._on_trial = trial.serving, None
 
     def _exchange(self) -> None:
         if not self._ready:
             return
         entry, new = self._ready.pop()
-        serving = trusted = self._agent.engine
-        if isinstance(serving, EngineOnProbation) and serving.old:
-            trusted = serving.old  # one unproven bundle is no yardstick for the next
-            is_elsewhere = serving.bundle.card.frame != new.bundle.card.frame
-            if serving.is_old_serving or is_elsewhere or trusted.bundle.id == entry.id:
-                serving = trusted
-        new.take_over(serving)
-        self._agent.engine, self._on_trial = new, None
-        if isinstance(new, EngineOnProbation):
+        trusted = serving_of(self._agent.engine)  # one unproven bundle is no yardstick for the next
+        self._on_trial = None
+        if entry.state == "probation":
             can_go_back = any(known.id == trusted.bundle.id != entry.id for known in self._index.usable)
-            new.old, self._on_trial = trusted if can_go_back else None, (entry, new)
+            probation_s = self._agent.config.updates.probation_s
+            trial = Probation(trusted if can_go_back else None, new, probation_s, entry.frame_moved)
+            trial.take_over(trusted)
+            self._agent.engine, self._on_trial = cast(Engine, trial), (entry, trial)
+        else:
+            new.take_over(trusted)
+            left = [known for known in self._index.entries if known.id == trusted.bundle.id != entry.id]
+            if any(known.frame_moved for known in (entry, *left)):
+                new.wake()
+            self._agent.engine = new
         log.info("Running bundle %s%s.", entry.id, " on probation" if self._on_trial else "")
 
     # On the watcher's thread, but for the first call.
@@ -166,14 +168,10 @@ class Swapper(Part):
         try:
             bundle = running.bundle if running.bundle.id == entry.id else self._store.load(entry)
             rehearse(bundle)
-            if entry.state == "probation":
-                if is_fed(running.bundle, config.streams):  # or else it is the configuration that is wrong
-                    check_layout(bundle, config.streams)
-                engine: Engine = EngineOnProbation(
-                    bundle, config.rate_hz, config.updates.probation_s, config.max_radius_m
-                )
-            else:
-                engine = Engine(bundle, config.rate_hz, max_radius_m=config.max_radius_m)
+            # If the running bundle is not fed either, it is the configuration that is wrong.
+            if entry.state == "probation" and is_fed(running.bundle, config.streams):
+                check_layout(bundle, config.streams)
+            engine = Engine(bundle, config.rate_hz, max_radius_m=config.max_radius_m)
         except Exception as error:  # the running bundle must outlive whatever is wrong with this one
             return f"it does not start: {error}".rstrip(".")
         self._ready.append((entry, engine))

@@ -1,80 +1,26 @@
 import json
-import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import jsonschema
 import msgspec
 import pytest
+from click.testing import CliRunner
 
-from agent.config import Mqtt, load_config
-from agent.parts import parts_for
-from agent.runtime.agent import Agent
-from agent.runtime.feed import feeds_for
-from agent.updates import push, receiver, signing
-from agent.updates.bundles import Store
+from agent.cli import main
+from agent.updates import fleet as operators
+from agent.updates import receiver, signing
 from agent.updates.protocol import CHUNK_BYTES, CHUNK_HEADER, signature_file
-from agent.updates.swap import starting_bundle
-from models.bundle_file import bundle_id, unpack
+from models.bundle_file import bundle_id, load_bundle
 from scripts.schemas import file_of
 from tests.support.broker import Broker, RunningAgent, Subscriber, wait_for, write_config
 from tests.support.bundles import install, sealed, unlike_the_site, variant
 from tests.support.command import wayfix
-from tests.support.robot import replayed_sensor
+from tests.support.fleet import Fleet
+from tests.support.probation import moved, refitted
 
-TRUSTING = '[updates]\nkey_files = ["operator.key.pub"]\nprobation_s = 1\n'
 REPORTS = "wayfix/+/+/flash/report"
 ACCESS_RULES = Path(__file__).parents[3] / "deploy" / "mosquitto" / "wayfix.acl"
-
-
-@pytest.fixture(scope="module")
-def sensor(tmp_path_factory):
-    return replayed_sensor(tmp_path_factory.mktemp("driven"))
-
-
-class Fleet:
-    """Agents in this process, each with its own store, and an operator."""
-
-    def __init__(self, folder, port, bundle, sensor):
-        self.folder, self.port, self.bundle, self.sensor = folder, port, bundle, sensor
-        signing.generate_key(folder / "operator.key")
-        self.key = signing.read_private_key(folder / "operator.key")
-        self.first = bundle_id(variant(bundle))
-
-    def store(self, device="robot1"):
-        return Store(self.folder / device)
-
-    def config(self, device="robot1", updates=TRUSTING, **options):
-        if not self.store(device).read().entries:
-            install(self.store(device), variant(self.bundle), on_probation=False)
-        keys, tables = f'state_dir = "{device}"', updates + self.sensor
-        return write_config(self.folder, self.port, keys=keys, tables=tables, device=device, **options)
-
-    @contextmanager
-    def running(self, device="robot1", name=None, **options):
-        config, stop = load_config(self.config(device, **options)), threading.Event()
-        config = msgspec.structs.replace(config, device=name or device)
-        agent = Agent(config, starting_bundle(config), feeds_for(config.streams))
-        agent.parts += parts_for(agent)
-        (thread := threading.Thread(target=agent.run, args=[stop])).start()
-        try:
-            wait_for(lambda: agent.connection.connections)
-            yield agent
-        finally:
-            stop.set()
-            thread.join()
-
-    def push(self, data, serial=1, offer=None, devices=("robot1",), first=1, timeout_s=90):
-        offer = offer or signing.sign(data, "lab", serial, self.key)
-        with push.Pusher(Mqtt(port=self.port), offer, data, timeout_s) as pusher:
-            return list(pusher.roll_out(list(devices) or pusher.discover(), first))
-
-
-@pytest.fixture
-def fleet(tmp_path, broker, small_site, sensor, monkeypatch):
-    """Its agents skip the trial in another process, which test_vetting.py covers."""
-    monkeypatch.setattr(receiver, "vet", lambda data, config: unpack(data).card)
-    return Fleet(tmp_path, broker.port, small_site.bundle, sensor)
 
 
 def test_sign_and_push_through_a_broker_with_the_shipped_access_rules(tmp_path, small_site, sensor):
@@ -95,6 +41,11 @@ def test_sign_and_push_through_a_broker_with_the_shipped_access_rules(tmp_path, 
             assert "robot1: good" in both.stdout and "ghost: no answer" in both.stdout
             bundle.write_bytes(variant(small_site.bundle, seed=2))
             assert "changed since it was signed" in wayfix(*pushing, "--all", check=False).stderr
+            ordering = ("--all", "--key", tmp_path / "operator.key", "--config", operator)
+            assert "robot1: rolled back" in wayfix("bundle", "rollback", *ordering).stdout
+            assert (
+                "keeps no takes" in wayfix("collect", "-o", tmp_path / "takes", *ordering, check=False).stdout
+            )
 
 
 def test_a_push_without_the_right_signature_is_refused_before_any_data(fleet, tmp_path):
@@ -181,7 +132,7 @@ def test_a_signed_bundle_that_came_by_hand_is_not_downgraded_by_an_older_push(fl
 
 
 def test_a_transfer_resumes_after_both_sides_and_the_broker_restart(fleet, broker, monkeypatch):
-    data, offsets, send = variant(fleet.bundle, seed=1), [], push.Pusher._send
+    data, offsets, send = variant(fleet.bundle, seed=1), [], operators.Fleet.send
 
     def sending(pusher, device, leaf, payload):
         if leaf.endswith("chunk"):
@@ -192,7 +143,7 @@ def test_a_transfer_resumes_after_both_sides_and_the_broker_restart(fleet, broke
                 return broker.restart()
         return send(pusher, device, leaf, payload)
 
-    monkeypatch.setattr(push.Pusher, "_send", sending)
+    monkeypatch.setattr(operators.Fleet, "send", sending)
     with fleet.running(), pytest.raises(KeyboardInterrupt):
         fleet.push(data)
     with fleet.running():
@@ -215,3 +166,60 @@ def test_the_others_get_a_bundle_only_if_the_first_keep_it(fleet):
         assert "it was lost" in results[0].reason and len(fleet.store("robot2").read().entries) == 1
         results = fleet.push(variant(fleet.bundle, seed=1), 2, devices=())
         assert {r.device: r.result for r in results} == dict.fromkeys(devices, "good")
+
+
+def test_groups_get_it_in_turn_and_one_command_takes_it_back(fleet, tmp_path):
+    key, groups = tmp_path / "operator.key", 'early = ["robot2"]\nlate = ["robot1", "robot2"]'
+    (file := tmp_path / "new.bundle").write_bytes(data := variant(fleet.bundle, seed=1))
+    signature_file(file).write_bytes(
+        msgspec.json.encode(signing.sign(data, "lab", 1, fleet.key, "no probation"))
+    )
+    with ExitStack() as stack:
+        agents = [stack.enter_context(fleet.running(f"robot{number}")) for number in (1, 2, 3)]
+        assert (
+            "It has 'early', 'late'"
+            in fleet.command("bundle", "push", file, "--group", "x", groups=groups).stderr
+        )
+        pushing = ("bundle", "push", file, "--group", "early", "--group", "late", "--first", 0)
+        assert fleet.command(*pushing, groups=groups).stdout.splitlines() == ["robot2: good", "robot1: good"]
+        wait_for(lambda: [agent.status.bundle for agent in agents] == [bundle_id(data)] * 2 + [fleet.first])
+
+        going_back = ("bundle", "rollback", "--key", key, "--json")
+        assert f"'{bundle_id(data)}' on 2" in fleet.command(*going_back, "--all").stderr
+        results = {
+            r["device"]: r["result"] for r in json.loads(fleet.command(*going_back, file, "--all").stdout)
+        }
+        assert results == {"robot1": "rolled back", "robot2": "rolled back", "robot3": "unchanged"}
+        wait_for(lambda: {agent.status.bundle for agent in agents} == {fleet.first})
+        assert fleet.command(*going_back, "--group", "late", groups=groups).exit_code == 0  # and no further
+        assert "not above" in fleet.command(*pushing, groups=groups).stdout
+    assert {fleet.store(f"robot{number}").read().active.id for number in (1, 2, 3)} == {fleet.first}
+
+
+def test_a_recall_needs_a_trusted_key_and_cannot_be_replayed(fleet, tmp_path):
+    signing.generate_key(tmp_path / "other.key")
+    new = install(fleet.store(), variant(fleet.bundle, seed=1), on_probation=False, serial=5)
+    going_back = ("bundle", "rollback", new, "--device", "robot1", "--key")
+    with fleet.running():
+        assert "does not trust" in fleet.command(*going_back, tmp_path / "other.key").stdout
+        replayed = fleet.command(*going_back, tmp_path / "operator.key", "--serial", 4)
+        assert "not above 5" in replayed.stdout and replayed.exit_code == 1
+    assert fleet.store().read().active.id == new
+
+
+def test_a_shifted_bundle_stops_its_stage_unless_it_is_signed_as_moved(fleet, small_site, tmp_path):
+    data = refitted(small_site.survey, load_bundle(fleet.bundle), moved(2))
+    (file := tmp_path / "new.bundle").write_bytes(data)
+    signing_it = ["bundle", "sign", str(file), "--key", str(tmp_path / "operator.key"), "--site", "lab"]
+    pushing = ("bundle", "push", file, "--device", "robot1", "--first", 0)
+    with fleet.running(), Subscriber(fleet.port) as subscriber:
+        CliRunner().invoke(main, signing_it)
+        failed = fleet.command(*pushing, "--group", "rest", groups='rest = ["robot2"]').stdout
+        assert "robot1: rolled back - its survey's labels are shifted by 2.00 m" in failed
+        assert "robot2: not sent" in failed
+        assert {fix["bundle"] for fix in subscriber.json("position")} <= {fleet.first}
+        CliRunner().invoke(main, [*signing_it, "--frame-moved"])
+        assert fleet.command(*pushing).stdout == "robot1: good\n"
+        subscriber.wait("position", lambda fix: fix["bundle"] == bundle_id(data))
+        # The bundle from before the move was good here, so it is not held against the moved one.
+        assert fleet.push(variant(fleet.bundle), signing.new_serial())[0].result == "good"

@@ -2,8 +2,10 @@ import stat
 
 import msgspec
 import pytest
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from agent.updates import signing
+from agent.updates.protocol import Fetch, Parcel
 from firmware_bridge.errors import UserError
 from tests.support.command import wayfix
 
@@ -33,7 +35,14 @@ def test_one_half_of_a_key_is_not_taken_for_the_other(key, tmp_path):
 
 @pytest.mark.parametrize(
     "change",
-    [{"site": "hall"}, {"serial": 8}, {"checksum": "6" * 64}, {"size": 73}, {"signature": b"x" * 64}],
+    [
+        {"site": "hall"},
+        {"serial": 8},
+        {"checksum": "6" * 64},
+        {"size": 73},
+        {"terms": "frame moved"},
+        {"signature": b"x" * 64},
+    ],
 )
 def test_the_signature_binds_every_field(key, change):
     offer = signing.sign(DATA, "lab", 7, key)
@@ -41,3 +50,18 @@ def test_the_signature_binds_every_field(key, change):
     changed = msgspec.structs.replace(offer, **change)
     with pytest.raises(UserError, match="signature is wrong"):
         signing.verify(changed, changed.site, [key.public_key()])
+
+
+def test_an_offer_is_signed_as_the_manual_says(key):
+    offer = signing.sign(DATA, "lab", 7, key)
+    key.public_key().verify(offer.signature, f"wayfix bundle offer 1\n{'5' * 64}\n72\n7\nlab".encode())
+
+
+def test_only_its_reader_opens_a_parcel_and_only_as_the_answer_to_its_fetch():
+    reader, parcel = X25519PrivateKey.generate(), Parcel(data=b"a picture")
+    fetch = Fetch(site="lab", serial=1, reader=reader.public_key().public_bytes_raw(), file="1.mcap")
+    sealed = signing.seal(parcel, fetch)
+    assert signing.unseal(sealed, fetch, reader) == parcel and parcel.data not in sealed
+    assert signing.unseal(sealed, fetch, X25519PrivateKey.generate()) is None
+    assert signing.unseal(sealed, msgspec.structs.replace(fetch, offset=1), reader) is None
+    assert signing.unseal(b"", fetch, reader) is None

@@ -20,12 +20,6 @@ from firmware_bridge.errors import UserError
 from tests.support.broker import RunningAgent, Subscriber, wait_for, write_config
 from tests.support.bundles import for_other_links, install, states, unlike_the_site, variant
 from tests.support.command import wayfix
-from tests.support.robot import replayed_sensor
-
-
-@pytest.fixture(scope="module")
-def sensor(tmp_path_factory):
-    return replayed_sensor(tmp_path_factory.mktemp("driven"))
 
 
 @pytest.fixture
@@ -64,6 +58,11 @@ def running(agent):
         thread.join()
 
 
+def on_trial(agent):
+    """The id of the bundle on probation, whose fixes are not published."""
+    return (engine := getattr(agent.engine, "new", None)) and engine.bundle.id
+
+
 def resident_mb():
     gc.collect()
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
@@ -82,8 +81,10 @@ def test_a_hundred_swaps_leave_no_gap_and_take_no_memory(config, store, good, sm
     with running(agent) as fixes:
         agent.on_fix.append(lambda fix: times.append(own_clock()))
         for number in range(1, 101):
-            new = install(store, variant(small_site.bundle, seed=number))
-            wait_for(lambda new=new: fixes[-1].bundle == new)
+            new = install(store, variant(small_site.bundle, seed=number), on_probation=number <= 50)
+            wait_for(lambda new=new: new in (on_trial(agent), fixes[-1].bundle))
+            if number == 50:
+                assert states(store)[good] == "good" and {fix.bundle for fix in fixes} == {good}
             if number in (20, 100):
                 memory_mb[number] = resident_mb()
     gc.unfreeze()
@@ -95,19 +96,19 @@ def test_a_hundred_swaps_leave_no_gap_and_take_no_memory(config, store, good, sm
         np.mean([fix.state == "tracking" for fix in fixes]) > 0.8
     )  # a new search at each swap would give none
     assert memory_mb[100] - memory_mb[20] < 15  # 80 engines kept would be ten times that
-    assert states(store)[good] == "good"
+    assert len({fix.bundle for fix in fixes}) == 51
 
 
 def test_a_bundle_from_another_room_is_rolled_back_and_all_say_why(config, store, good, small_site, broker):
     with Subscriber(broker.port) as subscriber, RunningAgent(config) as agent:
         subscriber.wait("position", lambda fix: fix["state"] == "tracking")
         wrong = install(store, unlike_the_site(small_site.bundle, frame="elsewhere"))
-        subscriber.wait("position", lambda fix: fix["bundle"] == wrong)
         status = subscriber.wait("status", lambda s: s.get("update", {}).get("state") == "rolled back")
         reason = f"it was lost where {good} was tracking"
         assert status["update"] == {"bundle": wrong, "state": "rolled back", "reason": reason}
         assert (status["bundle"], status["state"]) == (good, "tracking")
         assert reason in agent.log and reason in wayfix("bundle", "list", "--config", config).stdout
+        assert {fix["bundle"] for fix in subscriber.json("position")} == {good}
 
 
 def test_a_bundle_that_the_agent_died_of_is_rolled_back_at_the_next_start(
@@ -116,7 +117,10 @@ def test_a_bundle_that_the_agent_died_of_is_rolled_back_at_the_next_start(
     new = install(store, variant(small_site.bundle, seed=1))
     for ending in (signal.SIGTERM, signal.SIGKILL):  # an orderly stop is not held against it
         with Subscriber(broker.port) as subscriber, RunningAgent(config) as agent:
-            assert subscriber.wait("position")["bundle"] == new
+            assert subscriber.wait("status", lambda s: s["online"])["update"] == {
+                "bundle": new,
+                "state": "probation",
+            }
             agent.process.send_signal(ending)
             agent.process.wait()
     assert built(config).engine.bundle.id == good
@@ -143,12 +147,13 @@ def test_the_configured_radius_limits_tracking_also_after_a_swap(
     with running(agent) as fixes:
         # The same model, with a radius that the default limit would let pass.
         new = install(store, variant(small_site.bundle, radius_margin_m=0.6), on_probation=on_probation)
-        wait_for(lambda: agent.engine.bundle.id == new)
+        wait_for(lambda: new in (on_trial(agent), agent.engine.bundle.id))
         swapped, fixes_then = agent.engine, len(fixes)
         wait_for(lambda: len(fixes) > fixes_then + 30)
     assert max(fix.radius95 for fix in fixes if fix.state == "tracking") <= 0.5
     if on_probation:
-        assert {fix.bundle for fix in fixes if fix.state == "tracking"} == {good} and swapped.is_old_serving
+        assert {fix.bundle for fix in fixes if fix.state == "tracking"} == {good}
+        assert swapped.judgement.new.searching_s > 2
     else:
         assert (fixes[-1].bundle, fixes[-1].state) == (new, "searching") and fixes[-1].radius95 < 1
 
@@ -164,9 +169,10 @@ def test_on_a_full_disk_it_goes_back_at_once_and_records_it_later(
     with running(agent) as fixes:
         monkeypatch.setattr(swapper._store, "_write", full)
         new = install(store, variant(small_site.bundle, seed=1))
-        wait_for(lambda: fixes[-1].bundle == new)
-        agent.engine.pools[0].sense.measure = lambda *_: 1 / 0
-        wait_for(lambda: agent.engine.bundle.id == good)
+        wait_for(lambda: on_trial(agent) == new)
+        agent.engine.new.pools[0].sense.measure = lambda *_: 1 / 0
+        wait_for(lambda: not on_trial(agent))
+        assert agent.engine.bundle.id == good
         assert "No space" in swapper.status()["problems"][0] and states(store)[new] == "probation"
         monkeypatch.undo()
         wait_for(lambda: states(store)[new] == "rolled back")
