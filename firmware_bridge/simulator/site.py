@@ -149,6 +149,10 @@ class Site(Interior):
         rng = self.rng("furniture")
         self._furniture = [piece for room in self.rooms for piece in _furnish(room, rng)]
 
+    def transmitters(self, installed_m: np.ndarray, visit: int) -> np.ndarray:
+        """(n, 2) where those that were installed at these places are on a visit. Here none is ever moved."""
+        return installed_m
+
 
 def _rooms(size_m: tuple[float, float], rng: np.random.Generator) -> list[Room]:
     """An uneven grid of rooms, with a door between every two neighbours."""

@@ -96,9 +96,10 @@ class CsiReceiver(CsiCard):
         antennas_m, carrier_hz = RECEIVERS[kind]
         site, visit = outing.site, outing.visit
         powers_dbm = site.rng("power", visit).normal(POWER_DBM, DAILY_POWER_ERROR_DB, len(TRANSMITTERS))
+        places = site.transmitters(spread_over(site, len(TRANSMITTERS), "csi"), visit)
         self._links = [
             Link(site, visit, Transmitter(x, y, carrier_hz, power_dbm), antennas_m, self._subcarrier_hz)
-            for (x, y), power_dbm in zip(spread_over(site, len(TRANSMITTERS), "csi"), powers_dbm, strict=True)
+            for (x, y), power_dbm in zip(places, powers_dbm, strict=True)
         ]
 
     def sample(self, ticks: np.ndarray) -> list[Chunk]:
@@ -147,7 +148,7 @@ class OfficeScanner(Scanner):
                 ONE_ANTENNA_M,
                 BEACON_SUBCARRIER_HZ,
             )
-            for x, y in spread_over(site, count, "access points")
+            for x, y in site.transmitters(spread_over(site, count, "access points"), outing.visit)
         ]
 
     def _power_mw(self, t: np.ndarray) -> np.ndarray:
