@@ -31,6 +31,7 @@ COMMANDS = {
     "locate": "locate",
     "run": "run",
     "where": "where",
+    "why": "why",
     "view": "view",
     "metrics": "metrics",
     "service": "service",

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
+import msgspec
 import numpy as np
 import zstandard
 
@@ -29,8 +30,7 @@ STATE_MODULES = (
 PLAIN = {
     *(("builtins", name) for name in ("list", "slice", "complex")),
     *(("collections", name) for name in ("Counter", "defaultdict", "deque")),
-    ("msgspec._core", "_rebuild"),
-    *((__name__, name) for name in ("_array", "_generator")),
+    *((__name__, name) for name in ("_array", "_generator", "_struct")),
 }
 MAX_BYTES = 1 << 30  # unpacked
 
@@ -118,12 +118,14 @@ class _Saver(pickle.Pickler):
         return self._names.get(id(part))
 
     def reducer_override(self, part: Any) -> Any:
-        """NumPy's own pickles can hold anything, so arrays and generators get narrower ones."""
+        """Other libraries' own pickles can hold anything, so their objects get narrower ones."""
         if isinstance(part, np.ndarray | np.generic):
             data = pickle.PickleBuffer(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
             return _array, (data, part.dtype.str, part.shape if isinstance(part, np.ndarray) else None)
         if isinstance(part, np.random.Generator):
             return _generator, (part.bit_generator.state,)
+        if isinstance(part, msgspec.Struct):
+            return _struct, (type(part), msgspec.structs.asdict(part))
         return NotImplemented
 
 
@@ -148,6 +150,10 @@ class _Loader(pickle.Unpickler):
 def _array(data: bytes, dtype: str, shape: tuple[int, ...] | None) -> Any:
     values = np.frombuffer(data, dtype).copy()
     return values[0] if shape is None else values.reshape(shape)
+
+
+def _struct(kind: type[msgspec.Struct], fields: dict[str, Any]) -> msgspec.Struct:
+    return kind(**fields)
 
 
 def _generator(state: dict[str, Any]) -> np.random.Generator:

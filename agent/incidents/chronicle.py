@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from agent.estimator.constants import BELIEVED
 from agent.estimator.fix import Fix
-from agent.incidents.journal import WHEELS, Event, SenseNote
+from agent.incidents.journal import WHEELS, Event
 from agent.runtime.part import Part, Tick
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 LASTING_S = 1.0  # a sense's status flickers, so a change counts once it has lasted this long
 SEARCH_PATIENCE_S = 30.0
-LEAST_JUMP_M = 0.2
+LEAST_JUMP_M = 1.0  # of a track that holds
 STANDINGS = {
     "used": "is in use",
     "unfamiliar": "is in doubt: its readings do not fit the survey here",
@@ -38,7 +38,7 @@ class Chronicle(Part):
 
     def __init__(self, agent: "Agent") -> None:
         self._agent = agent
-        self.senses: dict[str, SenseNote] = {}
+        self.senses: dict[str, str] = {}
         self.events: list[Event] = []
         self._last: Fix | None = None
         self._logged: dict[str, str] = {}  # each sense's status, from when it first spoke
@@ -53,26 +53,25 @@ class Chronicle(Part):
         for event in self.events:
             log.log(logging.WARNING if event.is_incident else logging.INFO, "%s", event.text)
 
-    def _look_at_senses(self, now: float) -> dict[str, SenseNote]:
+    def _look_at_senses(self, now: float) -> dict[str, str]:
         engine = self._agent.engine
-        novelty = {pool.name: pool.novelty for pool in sorted(engine.pools, key=lambda pool: pool.novelty)}
-        senses = {name: SenseNote(word, float(novelty[name])) for name, word in engine.statuses(now).items()}
+        senses: dict[str, str] = dict(engine.statuses(now))
         if (wheels_are_heard := engine.dead_reckoning.wheels.is_fresh(now)) or WHEELS in self.senses:
-            senses[WHEELS] = SenseNote("used" if wheels_are_heard else "silent")
+            senses[WHEELS] = "used" if wheels_are_heard else "silent"
         return senses
 
     def _changes_of_senses(self, now: float) -> list[Event]:
         events = []
-        for name, sense in self.senses.items():
-            if sense.status == self._logged.get(name, "silent"):
+        for name, status in self.senses.items():
+            if status == self._logged.get(name, "silent"):
                 self._differs_t.pop(name, None)
-            elif name not in self._logged and sense.status == "used":
+            elif name not in self._logged and status == "used":
                 self._logged[name] = "used"
             elif now - self._differs_t.setdefault(name, now) >= LASTING_S:
                 del self._differs_t[name]
-                self._logged[name] = sense.status
-                text = f"The sense {name} {STANDINGS[sense.status]}."
-                events.append(Event("sense", text, self._has_tracked and sense.status in OUT_OF_USE))
+                self._logged[name] = status
+                text = f"The sense {name} {STANDINGS[status]}."
+                events.append(Event("sense", text, self._has_tracked and status in OUT_OF_USE))
         return events
 
     def _changes_of_state(self, tick: Tick) -> list[Event]:
@@ -85,11 +84,15 @@ class Chronicle(Part):
             self._overdue_t = math.inf
             text = f"Still {fix.state} after {SEARCH_PATIENCE_S:.0f} s: {self._why_untracked(fix)}."
             return [Event("state", text, True)]
-        if last is None or fix.state == last.state:
+        if last is None:
+            return []
+        if fix.state == last.state:
+            if fix.state == "tracking" and (jump_m := self._jump_m(last, fix)) > LEAST_JUMP_M:
+                return [Event("state", f"The position jumped by {jump_m:.1f} m, to {place_of(fix)}.", True)]
             return []
         was_tracking = last.state == "tracking"
         if fix.state == "tracking":
-            cause = f"the readings of {' and '.join(fix.sensors)} agree on {_place(fix)}"
+            cause = f"the readings of {' and '.join(fix.sensors)} agree on {place_of(fix)}"
         elif was_tracking:
             cause = self._upset(tick, last) or self._why_untracked(fix)
         elif fix.state == "searching":
@@ -107,18 +110,21 @@ class Chronicle(Part):
             return f"bundle {fix.bundle} took over"
         if tick.hints:
             return "a hint named another place"
-        if fix.x is not None and fix.y is not None and last.x is not None and last.y is not None:
-            jump_m = math.dist((fix.x, fix.y), (last.x, last.y))
-            if fix.floor == last.floor and jump_m > max(last.radius95 or 0, LEAST_JUMP_M):
-                return f"the position jumped by {jump_m:.1f} m"
-        return None
+        jump_m = self._jump_m(last, fix)
+        return f"the position jumped by {jump_m:.1f} m" if jump_m else None
+
+    def _jump_m(self, last: Fix, fix: Fix) -> float:
+        """0, unless it is further than the body can go and than the surer of the two fixes allows."""
+        if fix.x is None or fix.y is None or last.x is None or last.y is None or fix.floor != last.floor:
+            return 0.0
+        engine, step_m = self._agent.engine, math.dist((fix.x, fix.y), (last.x, last.y))
+        allowed_m = engine.bundle.card.motion.top_speed * abs(fix.t - last.t)
+        return step_m if step_m > allowed_m + min(fix.radius95 or 0, last.radius95 or 0) else 0.0
 
     def _why_untracked(self, fix: Fix) -> str:
         senses, estimate = self.senses, self._agent.engine.estimate
-        faults = [
-            f"{name} {BRIEFLY[sense.status]}" for name, sense in senses.items() if sense.status in BRIEFLY
-        ]
-        if not any(sense.status == "used" for name, sense in senses.items() if name != WHEELS):
+        faults = [f"{name} {BRIEFLY[status]}" for name, status in senses.items() if status in BRIEFLY]
+        if not any(status == "used" for name, status in senses.items() if name != WHEELS):
             return ", and ".join(faults)
         if fix.state == "lost":
             doubt = "the readings are likelier somewhere unsurveyed"
@@ -131,7 +137,7 @@ class Chronicle(Part):
         return ", and ".join([doubt, *faults])
 
 
-def _place(fix: Fix) -> str:
+def place_of(fix: Fix) -> str:
     if fix.x is None:
         return repr(fix.place)
     return f"({fix.x:.1f}, {fix.y:.1f}){f' on floor {fix.floor}' if fix.floor else ''}"

@@ -20,11 +20,6 @@ WHEELS = "odometry"  # is noted like a sense
 CLOCK = re.compile(r"clock is [\d.]+ s |: (stale|from the future)\.$")  # among the status's problems
 
 
-class SenseNote(NamedTuple):
-    status: str
-    novelty: float = 0.0
-
-
 class Event(NamedTuple):
     kind: Literal["state", "sense", "problem", "request"]
     text: str
@@ -44,11 +39,12 @@ class Entry(msgspec.Struct, omit_defaults=True):
 
     now: float
     fix: Fix
-    senses: dict[str, SenseNote]
+    senses: dict[str, str]  # each one's status
     heard: list[Heard] = []
     hints: list[Hint] = []
     ahead_t: float | None = None
     slept_s: float = 0.0
+    wheels_late_s: float = 0.0  # by which the engine corrects odometry's times
     events: list[Event] = []
     status: Status | None = None
     has_new_engine: bool = False  # for the ticks after this one

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # What follows an incident helps to explain it: so wait until tracking has held again, but not for long.
-AFTERMATH_S, LONGEST_AFTERMATH_S = 8.0, 30.0
+AFTERMATH_S, LONGEST_AFTERMATH_S = 10.0, 40.0
 LEAD_IN_S = 10.0  # that an incident keeps, even if memory is short
 # These spare the flash memory: between two writes, and before the same fault of a sensor counts again.
 WRITE_GAP_S, ASKED_GAP_S, REPEAT_GAP_S = 60.0, 2.0, 600.0
@@ -117,18 +117,19 @@ class FlightRecorder(Part):
         arrivals = [Arrival(*as_table(reading), [reading]) for reading in readings_from_broker(tick)]
         arrivals += [arrival for arrival in tick.arrivals if arrival.stream.kind not in self._left_out]
         heard = [Heard(self._number(a.stream), a.chunk.t, list(map(len, a.readings))) for a in arrivals]
-        entry = Entry(
-            tick.now,
-            tick.fix,
-            self._chronicle.senses,
-            heard,
-            tick.hints,
-            tick.ahead_t,
-            tick.slept_s,
-            events,
-            status,
-        )
         engine = getattr(self._agent.engine, "serving", self._agent.engine)  # of the two in a probation
+        entry = Entry(
+            now=tick.now,
+            fix=tick.fix,
+            senses=self._chronicle.senses,
+            heard=heard,
+            hints=tick.hints,
+            ahead_t=tick.ahead_t,
+            slept_s=tick.slept_s,
+            wheels_late_s=engine.dead_reckoning.clock.seconds,
+            events=events,
+            status=status,
+        )
         if self._checkpoints is None or self._checkpoints.engine is not engine:
             self._checkpoints, entry.has_new_engine = Checkpoints(engine), True
         if entry.has_new_engine or self.ring.needs_stretch(tick.now):

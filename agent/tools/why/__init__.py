@@ -1,0 +1,1 @@
+"""`wayfix why`: finding an incident, replaying it, and explaining it."""
