@@ -9,6 +9,7 @@ import msgspec
 import zstandard
 
 from agent.estimator.fix import Fix
+from agent.files import sync
 from agent.runtime.mqtt.messages import Hint, Status
 from agent.runtime.state import keep_private
 from firmware_bridge.errors import UserError
@@ -76,7 +77,9 @@ def write_journal(path: Path, summary: Summary, encoded_entries: list[bytes]) ->
     packed = b"".join([*map(packer.compress, _as_list(encoded_entries)), packer.flush()])
     draft.write_bytes(msgspec.msgpack.encode(_File(summary, packed)))
     keep_private(draft)
+    sync(draft)  # a robot that is lost often has its power cut
     draft.replace(path)
+    sync(path.parent)
 
 
 def _as_list(encoded: list[bytes]) -> Iterable[bytes]:

@@ -32,10 +32,10 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # What follows an incident helps to explain it: so wait until tracking has held again, but not for long.
-AFTERMATH_S, LONGEST_AFTERMATH_S = 10.0, 40.0
+AFTERMATH_S, LONGEST_AFTERMATH_S = 15.0, 45.0
 LEAD_IN_S = 10.0  # that an incident keeps, even if memory is short
 # These spare the flash memory: between two writes, and before the same fault of a sensor counts again.
-WRITE_GAP_S, ASKED_GAP_S, REPEAT_GAP_S = 60.0, 2.0, 600.0
+WRITE_GAP_S, ASKED_GAP_S, REPEAT_GAP_S = 60.0, 10.0, 600.0
 MOST_TRIGGERS = 100
 CLOSE_TIMEOUT_S = 5.0
 
@@ -146,9 +146,9 @@ class FlightRecorder(Part):
         for event in events:
             if event.is_incident and not self._repeats(event, tick.now):
                 self._first_t = self._first_t if self._triggers else tick.now
-                self._upset_t, self._is_asked = tick.now, self._is_asked or event.kind == "request"
+                self._is_asked |= event.kind == "request"
                 self._triggers = [*self._triggers, (tick.fix.t, event.text)][:MOST_TRIGGERS]
-        if tick.fix.state != "tracking":
+        if tick.fix.state != "tracking" or any(event.is_incident for event in events):
             self._upset_t = tick.now
 
     def _repeats(self, event: Event, now: float) -> bool:

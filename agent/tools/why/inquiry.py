@@ -1,6 +1,7 @@
 """All that `why` finds out about one recording."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from agent.config import Config
@@ -25,16 +26,23 @@ RELATED_S = 20.0  # a cause that is further from the time asked for is told apar
 class Inquiry:
     flight: Flight
     moment: int  # the tick that was asked about
-    bundle: Bundle | None  # that ran then, unless it is gone
+    bundles: dict[str, Bundle]  # that ran, by id, unless they are gone
     track: Track
     field: Field | None
     causes: list[Cause]
     other_causes: list[Cause]  # elsewhere in the recording
-    replay: Replay
 
     @property
     def t(self) -> float:
         return float(self.flight.t[self.moment])
+
+    @property
+    def bundle(self) -> Bundle | None:
+        return self.bundles.get(self.flight.entries[self.moment].fix.bundle)
+
+    @cached_property
+    def replay(self) -> Replay:
+        return replay(self.flight, self.bundles, self.moment)
 
 
 def inquire(config: Config, recording: Recording, asked: Span, bundle_file: Path | None = None) -> Inquiry:
@@ -50,7 +58,7 @@ def inquire(config: Config, recording: Recording, asked: Span, bundle_file: Path
     around = Span(min(asked.start, t), max(asked.end, t))
     related = [cause for cause in found if cause.span.distance_to(around) <= RELATED_S]
     others = [cause for cause in found if cause not in related]
-    return Inquiry(flight, moment, bundle, track, field, related, others, replay(flight, bundles, moment))
+    return Inquiry(flight, moment, bundles, track, field, related, others)
 
 
 def _bundles(config: Config, ids: set[str], given: Path | None) -> dict[str, Bundle]:

@@ -18,9 +18,9 @@ from models.bundle import SURVEYED, Bundle
 from models.motion import MotionModel
 
 COMPARED_S, STEADY_S = 3.0, 10.0  # over which the track and the wheels are compared
-CALM_S = 5.0
+CALM_S, LAST_CALM_S = 5.0, 2.0  # the recording's end may cut the last stretch short
 UNSURE = 4.0  # times the flight's usual radius
-LEAST_MISS_M = 0.4
+LEAST_MISS_M, LEAST_MISS_RAD = 0.4, 0.8
 LEAD_S = 4.0  # a track follows slipping wheels for a while, so the last good fix is taken this much earlier
 SLIP_LEAVES = 0.25  # of the miss, at most
 LIFTED_S = 2.0  # wheels that stood this long did not undercount
@@ -48,7 +48,11 @@ class Track:
     def _calm_stretches(self) -> list[slice]:
         flight, radius_m = self._flight, self._radius_m
         usual_m = np.quantile(radius_m[flight.is_tracking], 0.25) if flight.is_tracking.any() else 0.0
-        stretches = flight.spells(~self._is_broken, CALM_S)
+        stretches = [
+            stretch
+            for stretch in flight.spells(~self._is_broken, LAST_CALM_S)
+            if stretch.stop - stretch.start >= self._ticks(CALM_S) or stretch.stop == len(flight.t)
+        ]
         return [stretch for stretch in stretches if np.median(radius_m[stretch]) <= UNSURE * usual_m]
 
     def _judge_upsets(self) -> None:
@@ -143,7 +147,8 @@ class Track:
             return False
         slack_m = LEAST_MISS_M + radii * min(self._radius_m[a], self._radius_m[b])
         if wheels.are_heard[a : b + 1].all():
-            return wheels.miss_m(a, b) > slack_m + wheels.drift_m(a, b)
+            is_turned = wheels.miss_rad(a, b) > LEAST_MISS_RAD + wheels.drift_rad(a, b)
+            return is_turned or wheels.miss_m(a, b) > slack_m + wheels.drift_m(a, b)
         return self._apart_m(a, b) > slack_m + self._motion.top_speed * (flight.now[b] - flight.now[a])
 
     def _displacement(self, a: int, b: int, span: Span) -> Cause:
@@ -163,12 +168,14 @@ class Track:
                 f"and so ended {miss_m:.1f} m from where the other senses found it, at ({x:.1f}, {y:.1f}).",
                 "Look there for a wet floor or an obstacle, and check the tyres and the wheels' size.",
             )
+        turn_rad = wheels.miss_rad(a, b)
+        turned = f", and turned by {math.degrees(turn_rad):.0f}°" if turn_rad > LEAST_MISS_RAD else ""
         stood = f" The wheels stood still for {stood_s:.0f} s." if stood_s >= LIFTED_S else ""
         return Cause(
             "carry",
             span,
             f"The body was carried or pushed. It was found again at ({x:.1f}, {y:.1f}), "
-            f"{miss_m:.1f} m from where its wheels had taken it.{stood}",
+            f"{miss_m:.1f} m from where its wheels had taken it{turned}.{stood}",
             carried,
         )
 

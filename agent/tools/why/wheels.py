@@ -46,6 +46,14 @@ class Wheels:
             return abs(abs(self._fixed[b] - self._fixed[a]) - abs(self._position[b] - self._position[a]))
         return float(abs(self.reckoned(a, b) - self._fixed[b]))
 
+    def miss_rad(self, a: int, b: int) -> float:
+        """Of the heading, likewise; 0 if either fix has none."""
+        turn = self._flight.poses[b, 2] - self._flight.poses[a, 2] - (self._heading[b] - self._heading[a])
+        return 0.0 if math.isnan(turn) else abs(math.remainder(turn, math.tau))
+
+    def drift_rad(self, a: int, b: int) -> float:
+        return DRIFT * float(np.abs(np.diff(self._heading[a : b + 1])).sum())
+
     def drift_m(self, a: int, b: int) -> float:
         return DRIFT * float(self.travel_m[b] - self.travel_m[a])
 

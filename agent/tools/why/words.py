@@ -50,7 +50,7 @@ def as_facts(inquiry: Inquiry) -> dict[str, Any]:
         "other_causes": [_facts_of(cause) for cause in inquiry.other_causes],
         "senses": _senses(inquiry),
         "events": [{"t": t, "text": text} for t, text in _events(inquiry)],
-        "replay": {"fixes": len(replay.fixes), "identical": replay.identical, "handicap": replay.handicap},
+        "replay": {"fixes": replay.fixes, "identical": replay.identical, "handicap": replay.handicap},
         "take": str(inquiry.flight.take.path),
     }
 
@@ -124,7 +124,7 @@ def _standing(inquiry: Inquiry, sense: str) -> str:
 
 
 def _replay(inquiry: Inquiry) -> str:
-    replay, count = inquiry.replay, len(inquiry.replay.fixes)
+    replay, count = inquiry.replay, inquiry.replay.fixes
     if inquiry.bundle is None:
         return (
             f"Bundle {inquiry.flight.entries[inquiry.moment].fix.bundle} ran then, and is no longer here. "
