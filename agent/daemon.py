@@ -9,8 +9,8 @@ from typing import Any
 from agent.config import Config, load_config
 from agent.parts import parts_for
 from agent.runtime.agent import Agent
-from agent.runtime.feed import feeds_for
 from agent.runtime.last_position import LastPosition
+from agent.runtime.mqtt.sensors import sensor_feeds
 from agent.runtime.part import Part, Tick
 from agent.runtime.signals import Signals
 from agent.runtime.state import close_state
@@ -42,7 +42,7 @@ def _agent_for(config: Config) -> Agent:
     if not config.sensor:
         raise UserError("The configuration has no [[sensor]]. `wayfix init` finds those that are attached.")
     trusted_keys(config)  # a wrong key is refused now, not at the first push
-    return Agent(config, starting_bundle(config), feeds_for(config.streams))
+    return Agent(config, starting_bundle(config), sensor_feeds(config, config.streams))
 
 
 class Reloader(Part):

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from agent.config import Config
+from agent.runtime.mqtt.sensors import SCHEMAS as OVER_MQTT
 from agent.toml_text import toml_line
 from firmware_bridge.errors import UserError
 from firmware_bridge.kinds import KINDS, device_of
@@ -33,13 +34,17 @@ KIND_NOTES = {
     "intel5300": RELAY_NOTE,
     "nexmon": RELAY_NOTE,
     "witmotion": "Once it is mounted, run `wayfix calibrate` to take out the robot's own iron.",
+    **{
+        kind: f"Publish its readings on wayfix/<site>/<device>/{kind}, as the ROS 2 node does."
+        for kind in OVER_MQTT
+    },
     "beacons": "Only iBeacon, Eddystone and AltBeacon count, unless you set any_device = true.",
     "camera": "The names front, left, back and right say which way a camera looks.",
 }
 
 
 def live_kinds() -> list[str]:
-    return [kind for kind in KINDS if device_of(kind).connect]
+    return [kind for kind in KINDS if device_of(kind).connect or kind in OVER_MQTT]
 
 
 def discover_sensors() -> list[Table]:
@@ -56,7 +61,7 @@ def discover_sensors() -> list[Table]:
 def sensors_of_kinds(kinds: list[str]) -> list[Table]:
     """Those that are attached, and for each other kind a table with its defaults."""
     for kind in kinds:
-        if not device_of(kind).connect:
+        if not (device_of(kind).connect or kind in OVER_MQTT):
             raise UserError(
                 f"{kind!r} is a file format, not a device. Choose among {', '.join(live_kinds())}."
             )

@@ -33,12 +33,12 @@ def ask_sensors(config: Config, patience_s: float) -> Fix:
     """The first fix that is `tracking`, or the last one."""
     from agent.estimator.engine import Engine
     from agent.runtime.clock import unix_from_monotonic
-    from agent.runtime.feed import feeds_for
+    from agent.runtime.mqtt.sensors import sensor_feeds
     from agent.updates.swap import starting_bundle
 
     engine, feeds = (
         Engine(starting_bundle(config), config.rate_hz, max_radius_m=config.max_radius_m),
-        feeds_for(config.streams),
+        sensor_feeds(config, config.streams),
     )
     for feed in feeds:
         feed.start()

@@ -168,3 +168,11 @@ def test_the_package_declares_what_it_imports_and_is_python_3_10():
                 imported.add(getattr(node, "module", node.names[0].name).split(".")[0])
     assert "rclpy" in imported
     assert [name for name in imported - sys.stdlib_module_names if f">{name}<" not in manifest] == []
+
+
+def test_a_simulations_pace_is_that_of_its_last_second():
+    history = History()
+    assert history.pace == 1
+    for t in np.arange(0, 5, 0.02).tolist():
+        history.add(Sample(t, 100 + min(t, 3) + 0.25 * max(t - 3, 0), Pose(0, 0, 0)))
+    assert history.pace == pytest.approx(0.25)

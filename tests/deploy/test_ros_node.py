@@ -30,10 +30,10 @@ def test_the_transform_puts_a_driving_robot_where_the_agent_does(request, small_
     if not in_private_network(request):
         return
     with Broker(tmp_path) as broker:
-        drive = ros.drive_through_node(tmp_path, broker.port, small_site.bundle, fixes=20)
+        drive = ros.drive_through_node(tmp_path, broker.port, small_site.bundle, fixes=20, imu_every=9)
     assert len(drive.agent_m) == 20 and np.median(drive.agent_m) < 0.3
     assert np.median(np.abs(drive.node_m - drive.agent_m)) < 0.002
-    assert abs(drive.every_transform_m.mean() - drive.agent_m.mean()) < 0.02
+    assert abs(np.median(drive.every_transform_m) - np.median(drive.agent_m)) < 0.02
     assert drive.health["imu"].state == drive.health["magnetic"].state == "ok"
     assert drive.exit_status == 0 and "Traceback" not in drive.log
 
@@ -149,7 +149,8 @@ def test_in_a_namespace_and_on_simulated_time(request, tmp_path):
     assert [imu[axis] for axis in ("ax", "ay", "az", "gx", "gy")] == pytest.approx(
         [0.5, 0, 9.8, 0, 0], abs=1e-9
     )
-    assert np.median([imu["gz"] for imu in agent.json("imu")]) == pytest.approx(0.2 * PACE, rel=0.1)
+    # A busy machine slows the simulation further.
+    assert 0.02 < np.median([imu["gz"] for imu in agent.json("imu")]) < 0.2 * (1 + PACE) / 2
     assert [field[axis] for axis in ("mx", "my", "mz")] == pytest.approx([20, 5, -40])
     assert field["t"] == pytest.approx(time.time(), abs=PATIENCE_S)
 

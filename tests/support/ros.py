@@ -14,7 +14,6 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import AbstractContextManager
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -25,8 +24,7 @@ import yaml
 from scipy.spatial.transform import Rotation
 
 from agent.runtime.agent import Agent
-from agent.runtime.feed import Feed
-from agent.runtime.mqtt.sensors import Subscription
+from agent.runtime.mqtt.sensors import sensor_feeds
 from firmware_bridge.kinds import device_of
 from firmware_bridge.readings import Inertial, Magnetic, Odometry
 from models.site.poses import compose, interpolate
@@ -211,12 +209,13 @@ def planar(message):
 class RosDriver:
     """An outlet of a `Robot`, which publishes a simulated device's readings as a ROS driver would."""
 
-    def __init__(self, peer, kind):
+    def __init__(self, peer, kind, every=1):
+        self._every = every
         self._peer, self._decoder = peer, device_of(kind).decoder(device_of(kind).settings())
         self.odometry = []  # rows of t, x, y and yaw
 
     def send(self, chunk):
-        for reading in self._decoder.decode(chunk):
+        for reading in (whole[:: self._every] for whole in self._decoder.decode(chunk)):
             for n, t in enumerate((reading.t + time.time() - time.monotonic()).tolist()):
                 if isinstance(reading, Odometry):
                     self.odometry.append((t, *reading.pose[n]))
@@ -227,17 +226,17 @@ class RosDriver:
                     self._peer.send("imu/data", imu_message(t, reading.acceleration[n], reading.rotation[n]))
 
 
-def drive_through_node(folder, port, bundle, fixes):
+def drive_through_node(folder, port, bundle, fixes, imu_every=1):
     """The simulated robot, until the node has passed on that many fixes. Only its CSI bypasses ROS."""
     sensors = [{"kind": "imu"}, {"kind": "magnetic"}]
     agent, _, wires = wired_agent(bundle, port, ["intel5300"], sensor=sensors)
-    subscribed = [Feed(one, partial(Subscription, agent.config, one)) for one in agent.config.streams]
+    subscribed = sensor_feeds(agent.config, agent.config.streams)
     agent = Agent(agent.config, agent.engine.bundle, agent.feeds + subscribed)
     published = []
     agent.on_fix.append(lambda fix: published.append((fix, time.time())))
     with Node(folder, {"mqtt": {"port": port}}) as node, Peer(folder) as peer, running(agent):
         wheels = RosDriver(peer, "odometry")
-        robot = Robot(wires | {"odometry": wheels, "witmotion": RosDriver(peer, "witmotion")})
+        robot = Robot(wires | {"odometry": wheels, "witmotion": RosDriver(peer, "witmotion", imu_every)})
         peer.wait("matched")
         peer.send("tf_static", mount_message())
         wait_for(lambda: published)

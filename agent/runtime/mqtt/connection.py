@@ -79,7 +79,7 @@ class Connection:
         self._client.loop_start()
 
     def need(self) -> None:
-        """Until it is needed, a broker's absence is not logged."""
+        """Until it is needed, a broker's coming and going is not logged."""
         if self.problem and not self._is_needed:
             log.warning("%s Trying again.", self.problem)
         self._is_needed = True
@@ -135,7 +135,8 @@ class Connection:
     def _on_connect(self, client: Client, userdata: Any, flags: Any, reason: Any, properties: Any) -> None:
         if reason.is_failure:
             return self._complain(f"it refuses us ({reason}). Check username, password_file and cert_file.")
-        log.info("Connected to the broker at %s:%d.", self._settings.host, self._settings.port)
+        if self._is_needed:
+            log.info("Connected to the broker at %s:%d.", self._settings.host, self._settings.port)
         self.problem, self._answers, self._silence_s, self._is_behind = None, self._probes, 0.0, False
         for topic in self._topics:
             client.subscribe(topic)

@@ -4,17 +4,22 @@ import math
 import threading
 import time
 from collections import Counter, deque
+from dataclasses import replace
+from functools import partial
 
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
 from agent.config import Config, Stream
+from agent.runtime.feed import Feed, feeds_for
+from agent.runtime.health import Monitor
 from agent.runtime.mqtt.connection import Connection
 from agent.runtime.mqtt.inputs import MAX_WAITING, Refused, corrected_time, parsed
 from agent.runtime.mqtt.messages import Field, Imu
 from agent.runtime.mqtt.odometry_checks import ClockOffset
 from agent.runtime.mqtt.topics import device_topic, level
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk
+from firmware_bridge.kinds import device_of
 from firmware_bridge.logs.tables import table_chunk
 
 SCHEMAS: dict[str, type[Imu | Field]] = {"imu": Imu, "magnetic": Field}  # by kind
@@ -27,11 +32,21 @@ def sensor_topic(config: Config, stream: Stream) -> str:
     return device_topic(config.site, config.device, f"{stream.kind}/{level(name)}" if name else stream.kind)
 
 
-def why_silent(config: Config, stream: Stream) -> str:
-    return (
-        f"Nothing usable comes on {sensor_topic(config, stream)}. Start what publishes it, such as the ROS "
-        "node, and check its units and its clock."
-    )
+def sensor_feeds(config: Config, streams: list[Stream]) -> list[Feed]:
+    """One for each of the configuration's `streams`, be it hardware, a log or a topic."""
+    subscribed = [stream for stream in streams if stream.kind in SCHEMAS and not stream.settings.file]
+    attached = feeds_for([stream for stream in streams if stream not in subscribed])
+    return attached + [SubscribedFeed(config, stream) for stream in subscribed]
+
+
+class SubscribedFeed(Feed):
+    def __init__(self, config: Config, stream: Stream) -> None:
+        super().__init__(stream, partial(Subscription, config, stream))
+        cure = (
+            f"Nothing usable comes on {sensor_topic(config, stream)}. Start the broker and what publishes "
+            "there, such as the ROS node, and check its units and its clock."
+        )
+        self.monitor = Monitor(replace(device_of(stream.kind), when_silent=cure))
 
 
 class Subscription:

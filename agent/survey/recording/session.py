@@ -13,11 +13,12 @@ import numpy as np
 from paho.mqtt.client import MQTTMessage
 
 from agent.config import Config, Spot, Stream
-from agent.runtime.feed import READ_TIMEOUT_S, feeds_for
+from agent.runtime.feed import READ_TIMEOUT_S
 from agent.runtime.health import SensorHealth
 from agent.runtime.mqtt.connection import Connection
 from agent.runtime.mqtt.inputs import Inputs
 from agent.runtime.mqtt.messages import Odometry, Pose, Status
+from agent.runtime.mqtt.sensors import sensor_feeds
 from agent.runtime.mqtt.topics import device_topic
 from agent.survey.anchors import Anchor
 from agent.survey.editing import checked_name, infos, mend, refuse_repeated_name
@@ -70,7 +71,7 @@ class Session:
             )
         self.survey, self.config = survey, config
         self.outcome: Outcome | None = None  # of the last take
-        self._feeds = feeds_for([_scanning_often(stream) for stream in config.streams])
+        self._feeds = sensor_feeds(config, [_scanning_often(stream) for stream in config.streams])
         self._plans = load_plans(survey.folder)
         self._connection = Connection(config.mqtt, is_needed=False)
         self._inputs = Inputs(config, self._connection, ("odometry", "pose", "anchor"))

@@ -19,16 +19,17 @@ SLOW_HZ = 0.2  # a sensor that may be slower than this, such as Wi-Fi scans, is 
 class Tally:
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
-        self.is_slow = device_of(stream.kind).min_rate_hz < SLOW_HZ
+        self._device = device_of(stream.kind)
+        self.is_slow = self._device.min_rate_hz < SLOW_HZ
         self.needed, self.unit = 1, "readings"
         self._longest_gap_s = 0.0
         self._heard_s = 0.0
         self._counts: Counter[str | int] = Counter()  # by link, or by access point
 
     def hear(self, reading: Reading, now_s: float) -> None:
-        if type(reading) not in ENOUGH:
+        if isinstance(reading, self._device.extras):
             return
-        self.needed, self.unit = ENOUGH[type(reading)]
+        self.needed, self.unit = ENOUGH.get(type(reading), (self.needed, self.unit))
         self._longest_gap_s, self._heard_s = self.gap_s(now_s), now_s
         self._counts.update(
             reading.address.tolist() if isinstance(reading, Rssi) else {reading.name: len(reading)}

@@ -37,6 +37,8 @@ REPORT_PERIOD_S = 1.0
 MAX_WAITING = 100
 # Best effort matches every publisher, reliable or not.
 SENSOR = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
+# A pose makes older ones needless, so after a stall the node goes on from the newest few.
+ODOMETRY = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
@@ -63,7 +65,7 @@ class Localization(Node):
         self._poses = self.create_publisher(PoseWithCovarianceStamped, "amcl_pose", LATCHED)
         self._floors = self.create_publisher(String, "~/floor", LATCHED)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self.create_subscription(Odometry, "odom", self._on_odometry, SENSOR)
+        self.create_subscription(Odometry, "odom", self._on_odometry, ODOMETRY)
         self.create_subscription(Imu, "imu/data", self._on_imu, SENSOR)
         self.create_subscription(MagneticField, "imu/mag", self._on_field, SENSOR)
         self.create_subscription(PoseWithCovarianceStamped, "initialpose", self._on_initial_pose, 10)
