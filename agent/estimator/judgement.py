@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from agent.estimator.displacement import Displacement, FrameMove, Spot
 from agent.estimator.engine import Engine
 from agent.estimator.fix import Fix
-from agent.estimator.relabelling import relabelling
+from agent.estimator.relabelling import relabelling, shared_marks
 from models.bundle import Bundle
 
 Word = Literal["better", "same", "worse", "undecided"]
@@ -62,6 +62,19 @@ def account_of(engine: Engine, fix: Fix) -> Account:
 
 def spot_of(fix: Fix) -> Spot | None:
     return None if fix.x is None or fix.y is None else Spot(fix.floor or None, complex(fix.x, fix.y))
+
+
+def agree(old: Fix, new: Fix) -> bool:
+    """Whether both track, and one's radius holds the other."""
+    radius_m = max(old.radius95 or 0.0, new.radius95 or 0.0)
+    return old.state == new.state == "tracking" and _apart_m(old, new) <= radius_m
+
+
+def _apart_m(old: Fix, new: Fix) -> float:
+    was, now = spot_of(old), spot_of(new)
+    if was is None or now is None:  # bundles of named places
+        return math.inf if old.place and new.place and old.place != new.place else 0.0
+    return abs(now.point - was.point) if was.shares_floor(now) else math.inf
 
 
 @dataclass
@@ -158,7 +171,8 @@ class Judgement:
 
     def __init__(self, old: Bundle, new: Bundle, period_s: float, frame_moved: bool = False) -> None:
         self._period_s, self.same_frame = period_s, not frame_moved
-        self._relabelling = relabelling(old, new) if self.same_frame else None
+        marks = shared_marks(old, new) if self.same_frame else []
+        self.shares_marks, self._relabelling = bool(marks), relabelling(marks, old.id)
         self.old, self.new = Record(old.id), Record(new.id)
         self.seconds = self.both_tracking_s = self.contradicting_s = self._on_other_floor_s = 0.0
         self.earned_s = 0.0  # in which the new one tracked, and the old one had no objection
@@ -171,7 +185,9 @@ class Judgement:
         self.new.note(new, old, period_s)
         if new.fix.state != "tracking":
             return
-        if old.fix.state != "tracking" or self._agree(old, new):
+        if old.fix.state == "tracking":
+            self._note_both_tracking(old, new)
+        if old.fix.state != "tracking" or not self.same_frame or agree(old.fix, new.fix):
             self.earned_s += period_s
 
     def end_take(self) -> None:
@@ -207,31 +223,25 @@ class Judgement:
     def moves(self) -> list[FrameMove]:
         return self.displacement.moves()
 
-    def _agree(self, old: Account, new: Account) -> bool:
-        """Notes a moment at which both track, and returns whether one's radius holds the other."""
+    def _note_both_tracking(self, old: Account, new: Account) -> None:
         period_s, radii_m = self._period_s, (old.fix.radius95 or 0.0, new.fix.radius95 or 0.0)
         self.both_tracking_s += period_s
         if all(radii_m):
             self.old.radius_m.add(radii_m[0], period_s)
             self.new.radius_m.add(radii_m[1], period_s)
         if not self.same_frame:
-            return True
+            return
         was, now = spot_of(old.fix), spot_of(new.fix)
-        if was is None or now is None:  # bundles of named places
-            apart_m = math.inf if old.fix.place and new.fix.place and old.fix.place != new.fix.place else 0.0
-        elif was.shares_floor(now):
-            apart_m = abs(now.point - was.point)
+        if was and now and was.shares_floor(now):
             self.displacement.note(was, now, max(radii_m), period_s)
-        else:
-            apart_m = math.inf
+        elif was and now:
             self._on_other_floor_s += period_s
-        if apart_m > sum(radii_m):
+        if _apart_m(old.fix, new.fix) > sum(radii_m):
             self.contradicting_s += period_s
             if was and now:
                 self.contradictions.note(was, now, seconds=period_s)
             self.old.fit_in_conflict.note(old, period_s)
             self.new.fit_in_conflict.note(new, period_s)
-        return apart_m <= max(radii_m)
 
     def contradiction(self) -> str | None:
         """A better fit excuses a correction here and there, but not a frame that has moved as a whole."""

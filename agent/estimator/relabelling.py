@@ -10,36 +10,44 @@ import numpy as np
 from agent.estimator.displacement import Displacement, Spot
 from models.bundle import MARKS, TRAINED_ON, Bundle
 
+MOST_TAKES = 500  # a probation begins between two fixes; digests are random, so the first are a fair sample
 
-def relabelling(old: Bundle, new: Bundle) -> str | None:
+
+def shared_marks(old: Bundle, new: Bundle) -> list[tuple[Spot, Spot]]:
+    """Where each bundle's survey puts the same moments."""
+    if not (_is_marked(old) and _is_marked(new)) or old.arrays[MARKS].shape[1] != new.arrays[MARKS].shape[1]:
+        return []
+    _, olds, news = np.intersect1d(old.arrays[TRAINED_ON], new.arrays[TRAINED_ON], return_indices=True)
+    was, now = old.arrays[MARKS][olds[:MOST_TAKES]], new.arrays[MARKS][news[:MOST_TAKES]]
+    in_both = np.isfinite(was + now).all(axis=2)
+    return list(zip(_spots(old, was[in_both]), _spots(new, now[in_both]), strict=True))
+
+
+def relabelling(marks: list[tuple[Spot, Spot]], old_id: str) -> str | None:
     """How a floor's labels have moved as a whole, if they have. One take that was put right is no move."""
-    olds, displacement = _marks(old), Displacement()
+    displacement = Displacement()
     became: dict[str | None, Counter[str | None]] = defaultdict(Counter)  # None: the same floor
-    for moment, now in _marks(new).items():
-        if was := olds.get(moment):
-            became[was.floor][None if was.shares_floor(now) else now.floor] += 1
-            if was.shares_floor(now):
-                displacement.note(was, now)
+    for was, now in marks:
+        became[was.floor][None if was.shares_floor(now) else now.floor] += 1
+        if was.shares_floor(now):
+            displacement.note(was, now)
     for floor, counts in became.items():
         if other := max(counts, key=counts.__getitem__):
-            return f"its survey has on floor {other} the takes that {old.id} has on floor {floor}"
+            return f"its survey has on floor {other} the takes that {old_id} has on floor {floor}"
     for move in displacement.moves():
         if move.is_rigid:
-            return f"its survey's labels are {move} against those of {old.id}"
+            return f"its survey's labels are {move} against those of {old_id}"
     return None
 
 
-def _marks(bundle: Bundle) -> dict[tuple[int, int], Spot]:
-    """By the take's digest and the mark's number."""
+def _is_marked(bundle: Bundle) -> bool:
     digests, marks = (bundle.arrays.get(name, np.empty(0)) for name in (TRAINED_ON, MARKS))
-    if not bundle.card.has_coordinates or marks.ndim != 3 or marks.shape[::2] != (digests.size, 2):
-        return {}
-    atlas, (takes, numbers) = bundle.card.atlas, np.isfinite(marks).all(axis=2).nonzero()
-    points = marks[takes, numbers]
-    moments = zip(digests.ravel()[takes].tolist(), numbers.tolist(), strict=True)
-    return {
-        moment: Spot(atlas.names[floor] or None, complex(*point))
-        for moment, floor, point in zip(
-            moments, atlas.floor_at(points), atlas.on_own_floor(points), strict=True
-        )
-    }
+    return bundle.card.has_coordinates and marks.ndim == 3 and marks.shape[::2] == (digests.size, 2)
+
+
+def _spots(bundle: Bundle, points: np.ndarray) -> list[Spot]:
+    atlas, names = bundle.card.atlas, bundle.card.atlas.names
+    return [
+        Spot(names[floor] or None, complex(*point))
+        for floor, point in zip(atlas.floor_at(points), atlas.on_own_floor(points), strict=True)
+    ]

@@ -81,6 +81,11 @@ class Comparison:
     def verdict(self) -> Verdict:
         """Labels never excuse a fault: they may be the very ones that misled the new bundle."""
         verdict = self.judgement.verdict()
+        if verdict.word == "undecided" and not self.new.record.fit.explained.weight:
+            needs = " or ".join(self.new.bundle.layout)
+            return Verdict(
+                "undecided", f"the takes have no {needs} readings that it can use{self.new.record.excuse}"
+            )
         if verdict.word == "worse" or not self.judgement.same_frame:
             return verdict
         old_m, new_m = self.old.error_m.value, self.new.error_m.value

@@ -98,7 +98,7 @@ def site_of(
     )
     surveyed_m = surveyed_places(takes)
     arrays = {SURVEYED: surveyed_m, TRAINED_ON: np.array([digest(take) for take in surveyed], np.int64)}
-    arrays[MARKS] = np.array([marks(take) for take in surveyed], np.float32)
+    arrays[MARKS] = np.array([marks(take) for take in surveyed])
     for number, name in enumerate(atlas.names):
         if plan := plans.get(name):
             opened = with_doors_open(

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from agent.estimator.engine import Engine
 from agent.estimator.fix import Fix
-from agent.estimator.judgement import Account, Judgement, account_of
+from agent.estimator.judgement import Account, Judgement, account_of, agree
 from firmware_bridge.readings import Reading
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Probation:
         self.has_passed = False
         self.failure: str | None = None
         self.judgement = Judgement((old or new).bundle, new.bundle, new.period_s, frame_moved)
-        self._alone_s, self._verdict_t = 0.0, -math.inf
+        self._alone_s, self._parked_s, self._verdict_t = 0.0, 0.0, -math.inf
 
     @property
     def serving(self) -> Engine:
@@ -70,8 +70,7 @@ class Probation:
     def fix(self, now: float) -> Fix:
         new, old = self._ask_both(lambda engine: account_of(engine, engine.fix(now)))
         if new and old:
-            if not self._needs_motion(new):
-                self.judgement.note(old, new)
+            self._note(old, new)
         elif new and new.fix.state == "tracking":
             self._alone_s += self.period_s
         if new and not self.has_passed and now >= self._verdict_t:
@@ -81,17 +80,22 @@ class Probation:
         assert served is not None
         return served.fix
 
-    def _needs_motion(self, new: Account) -> bool:
-        """It was given no track, and a parked body may have nothing to find one by."""
-        is_afresh = self._frame_moved or self.new.bundle.card.frame != self.serving.bundle.card.frame
-        return is_afresh and self.serving.is_standing and new.fix.state == "searching"
+    def _note(self, old: Account, new: Account) -> None:
+        """A body that stands may have nothing by which to find a track, or to doubt one that it was given."""
+        is_afresh, is_standing = self._frame_moved or new.fix.frame != old.fix.frame, self.serving.is_standing
+        if is_afresh and is_standing and new.fix.state == "searching":
+            return
+        self.judgement.note(old, new)
+        is_unchecked = not (is_afresh or self.judgement.shares_marks)
+        if is_unchecked and is_standing and old.reckoned is not None and agree(old.fix, new.fix):
+            self._parked_s += self.period_s
 
     def _judge(self) -> None:
         verdict = self.judgement.verdict()
         if self.old and verdict.word == "worse":
             self.failure = verdict.reason
             return
-        spare_s = self.judgement.earned_s + self._alone_s - self._probation_s
+        spare_s = self.judgement.earned_s + self._alone_s - self._parked_s - self._probation_s
         if spare_s >= (LONGEST_DOUBT_S if self.judgement.has_doubts else 0):
             self.has_passed, self.old = True, None
 

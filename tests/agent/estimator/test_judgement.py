@@ -13,7 +13,7 @@ from msgspec.structs import replace as replace_fields
 
 from agent.estimator.fix import Fix
 from agent.estimator.judgement import Account, Judgement
-from agent.estimator.relabelling import relabelling
+from agent.estimator.relabelling import relabelling, shared_marks
 from models.bundle import MARKS, TRAINED_ON
 from models.site.floors import Floor
 from tests.support.tagged import ROOM, bundle
@@ -106,9 +106,13 @@ def test_labels_that_moved_are_found_with_no_readings():
     own = np.random.default_rng(0).uniform(0, 20, (6, 8, 2)) @ (1, 1j)
     own[1, :3] = np.nan
     old = marked(own + 300 * upstairs)
-    assert "on floor F2 the takes that old has on floor F1" in relabelling(old, marked(own + 300 * ~upstairs))
-    assert "by 0.50 m and turned by 0.0° on floor F2" in relabelling(old, marked(own + 300.5 * upstairs))
-    assert relabelling(old, marked(own + 300 * upstairs + 2 * first)) is None  # one take was put right
-    assert relabelling(old, marked(own + 300 * (upstairs | first))) is None
-    assert relabelling(old, marked(own, digests=range(6, 12))) is None
-    assert relabelling(old, bundle()) is None
+
+    def moved(new):
+        return relabelling(shared_marks(old, new), old.id)
+
+    assert "on floor F2 the takes that old has on floor F1" in moved(marked(own + 300 * ~upstairs))
+    assert "by 0.50 m and turned by 0.0° on floor F2" in moved(marked(own + 300.5 * upstairs))
+    assert moved(marked(own + 300 * upstairs + 2 * first)) is None  # one take was put right
+    assert moved(marked(own + 300 * (upstairs | first))) is None
+    assert moved(marked(own, digests=range(6, 12))) is None
+    assert moved(bundle()) is None

@@ -44,6 +44,16 @@ def test_a_shifted_bundle_is_worse_unless_the_frame_moved_on_purpose(compare, sm
     assert json.loads(compare(shifted, "--json", "--frame-moved").stdout)["verdict"] in ("same", "better")
 
 
+def test_takes_of_other_sensors_decide_nothing_and_it_says_so(compare, small_site, tmp_path):
+    take = Survey.open(small_site.test).takes()[0]
+    with Survey.create(tmp_path / "wheels").write_take(take.info) as writer:
+        for stream, chunk in take.chunks():
+            if stream.kind == "odometry":
+                writer.write(stream, chunk)
+    said = compare(variant(small_site.bundle), survey=tmp_path / "wheels").stdout
+    assert said.startswith("undecided: the takes have no csi readings")
+
+
 def test_a_survey_with_no_takes_is_refused(compare, small_site, tmp_path):
     result = compare(variant(small_site.bundle), survey=Survey.create(tmp_path / "empty").folder)
     assert result.exit_code == 1 and "no readings to compare on" in result.stderr

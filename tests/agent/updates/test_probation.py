@@ -89,14 +89,26 @@ def test_a_bundle_that_never_finds_itself_fails(small_site, old):
     assert "did not find itself" in run.failure
 
 
+def parked(seconds):
+    site, loop = small_world()
+    path = stand(*loop.pose(2.0)[0], seconds)
+    return decoded(Rig(site, SURVEY_VISITS[-1], path, ["intel5300", "odometry"]), seconds)
+
+
 def test_a_bundle_that_was_given_no_track_may_search_until_the_body_moves(small_site, old):
     run = Swapping(old, unpack(variant(small_site.bundle, frame="new")))
     run.new._integrity.state = lambda *_, **__: "searching"
-    site, loop = small_world()
-    parked = Rig(site, SURVEY_VISITS[-1], stand(*loop.pose(2.0)[0], 50), ["intel5300", "odometry"])
-    fixes = run.fixes_after_swap(decoded(parked, 50), int(SEARCHING_PATIENCE_S) + 15)
+    fixes = run.fixes_after_swap(parked(45), int(SEARCHING_PATIENCE_S) + 10)
     assert sum(fix.state == "tracking" for fix in fixes) > 10 * SEARCHING_PATIENCE_S
     assert not run.failure and not run.has_passed
+
+
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_a_parked_robot_passes_only_a_bundle_whose_labels_were_checked(small_site, old, is_marked):
+    new = unpack(variant(small_site.bundle, seed=1))
+    run = Swapping(old, new if is_marked else probation.unmarked(new), probation_s=2)
+    assert run.fixes_after_swap(parked(10), 6)[-1].state == "tracking"
+    assert (run.has_passed, run.failure) == (is_marked, None)
 
 
 def test_a_bundle_for_other_links_fails_and_says_which(small_site, old, readings):
