@@ -30,7 +30,7 @@ from scripts.update_trials import on_probation
 
 MOVED_FURNITURE = 1 / 6  # each month, and it stays where it is put
 MONTHS_A_TRANSMITTER, TRANSMITTER_MOVE_M = 3, 2.0  # one of each kind
-TAKE_S, SETTLE_S = 90.0, 20.0
+TAKE_S, SETTLE_S = 45.0, 10.0
 RECENT_TAKES, TEST_TAKES = 3, 2
 
 
@@ -94,8 +94,8 @@ def mean_error_m(bundle: Bundle, takes: list[Recording]) -> float:
 
 @click.command(help=__doc__)
 @click.argument("work", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--sensors", default="rssi,witmotion,odometry", show_default=True)
-@click.option("--area", default=60.0, show_default=True, help="In m².")
+@click.option("--sensors", default="intel5300,witmotion,odometry", show_default=True)
+@click.option("--area", default=30.0, show_default=True, help="In m².")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--months", default=12, show_default=True)
 def main(work: Path, sensors: str, area: float, seed: int, months: int) -> None:

@@ -2,12 +2,13 @@
 
     python -m scripts.update_trials WORK_FOLDER [SITE ...]
 
-Each is trained afresh, in a frame of another name, as from a new import. A wrong one has moved labels, and is
-tried again without its marks, as if from another survey. A right one has another seed and one take less.
+A right one is trained with another seed and one take less. A wrong one is fitted to moved labels, also less a
+take, and keeps the old calibration. It is tried again without its marks, as if it came from another survey.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -18,23 +19,18 @@ from agent.mapping.comparison import Comparison
 from agent.mapping.training import load_labelled, train_recordings
 from agent.survey.store import Survey
 from models.bundle import Bundle
-from models.bundle_file import load_bundle, pack
+from models.bundle_file import load_bundle, pack, unpack
 from models.recording import Recording
 from models.training.job import Job
 from scripts.datasets import survey_at, wayfix
-from tests.support.probation import Swapping, moved, swapped, unmarked
-
-Change = Callable[[list[Recording]], list[Recording]]
+from tests.support.probation import Swapping, moved, refitted, swapped, unmarked
 
 PROBATION_S = 30.0
-HOSPITAL = ("--building", "hospital", "--area", 300, "--floors", 2)
 SIMULATED: dict[str, tuple[object, ...]] = {
-    "office": ("--area", 108, "--seed", 1, "--sensors", "witmotion,rssi,odometry"),
-    "office-csi": ("--area", 60, "--sensors", "intel5300,odometry"),
-    "two-floors": (*HOSPITAL, "--sensors", "witmotion,rssi,pressure,odometry"),
+    "room": ("--area", 30, "--sensors", "intel5300,odometry"),
+    "two-floors": ("--building", "hospital", "--area", 300, "--floors", 2, "--sensors", "rssi,odometry"),
 }
-REAL = ("aalto", "canteen")
-TAKES = 3
+REAL = ("aalto",)
 
 
 @dataclass
@@ -45,19 +41,11 @@ class Site:
     def __post_init__(self) -> None:
         if self.name in SIMULATED and not (self.work / self.name).exists():
             wayfix("simulate", "-o", self.work / self.name, *SIMULATED[self.name])
-        survey, test = (Survey.open(survey_at(self.work, f"{self.name}/{p}")) for p in ("survey", "test"))
-        self.surveyed = load_labelled(survey)[0]
-        loaded = (take.load() for take in test.takes()[:TAKES])
-        self.unlabelled = [Recording(take.visit, take.name, take.readings) for take in loaded]
-
-    def trained(self, title: str, change: Change = list, seed: int = 0) -> Bundle:
-        """Without the plan, whose walls would give moved labels away."""
-        if not (file := self.work / self.name / f"{title}.bundle").exists():
-            trained = train_recordings(
-                change(self.surveyed), title, self.name in SIMULATED, "wayfix", Job(seed)
-            )
-            file.write_bytes(pack(trained.bundle))
-        return load_bundle(file)
+        self.survey = survey_at(self.work, f"{self.name}/survey")
+        self.surveyed = load_labelled(Survey.open(self.survey))[0]
+        take = Survey.open(survey_at(self.work, f"{self.name}/test")).takes()[0].load()
+        self.unlabelled = Recording(take.visit, take.name, take.readings)
+        self.old = self._trained("first", self.surveyed, 0)
 
     def wrong(self) -> Iterator[tuple[str, Bundle]]:
         changes = {
@@ -65,19 +53,24 @@ class Site:
             "shifted 2 m": moved(2),
             "turned 5°": moved(turn_deg=5),
         }
-        if "floors" in self.name:
+        if self.old.card.floor_names:
             changes["floors swapped"] = swapped
         for title, change in changes.items():
-            yield title, (bundle := self.trained(title, change, seed=1))
+            bundle = unpack(refitted(self.survey, self.old, lambda takes, change=change: change(takes[1:])))
+            yield title, bundle
             yield f"{title}, unmarked", unmarked(bundle)
 
     def right(self, count: int) -> Iterator[tuple[str, Bundle]]:
         for number in range(min(count, len(self.surveyed))):
+            title, takes = f"retrained {number + 1}", self.surveyed[:number] + self.surveyed[number + 1 :]
+            yield title, self._trained(title, takes, number + 1)
 
-            def less_one(takes: list[Recording], left_out: int = number) -> list[Recording]:
-                return takes[:left_out] + takes[left_out + 1 :]
-
-            yield (title := f"retrained {number + 1}"), self.trained(title, less_one, number + 1)
+    def _trained(self, title: str, takes: list[Recording], seed: int) -> Bundle:
+        """In a frame of its own name, as from a new import, and with no plan to give moved labels away."""
+        if not (file := self.work / self.name / f"{title}.bundle").exists():
+            trained = train_recordings(takes, title, self.name in SIMULATED, "wayfix", Job(seed))
+            file.write_bytes(pack(trained.bundle))
+        return load_bundle(file)
 
 
 def on_probation(old: Bundle, new: Bundle, take: Recording) -> str:
@@ -96,19 +89,15 @@ def on_probation(old: Bundle, new: Bundle, take: Recording) -> str:
 @click.command(help=__doc__)
 @click.argument("work", type=click.Path(file_okay=False, path_type=Path))
 @click.argument("names", nargs=-1, type=click.Choice([*SIMULATED, *REAL]))
-@click.option("--retrained", default=6, show_default=True, help="At most so many right bundles a site.")
+@click.option("--retrained", default=3, show_default=True, help="At most so many right bundles a site.")
 def main(work: Path, names: tuple[str, ...], retrained: int) -> None:
-    print("| Site | New bundle | `compare` | Probation, on each take | Reason |\n|---|---|---|---|---|")
+    print("| Site | New bundle | `compare` | Probation | Reason |\n|---|---|---|---|---|")
     for name in names or (*SIMULATED, *REAL):
         site = Site(work, name)
-        old = site.trained("first")
-        for title, new in (*site.wrong(), *site.right(retrained)):
-            comparison = Comparison(old, new)
-            for take in site.unlabelled:
-                comparison.add(take)
-            word, reason = comparison.verdict
-            trials = ", ".join(on_probation(old, new, take) for take in site.unlabelled)
-            print(f"| {name} | {title} | {word} | {trials} | {reason} |", flush=True)
+        for title, new in chain(site.wrong(), site.right(retrained)):
+            (comparison := Comparison(site.old, new)).add(site.unlabelled)
+            (word, reason), outcome = comparison.verdict, on_probation(site.old, new, site.unlabelled)
+            print(f"| {name} | {title} | {word} | {outcome} | {reason} |", flush=True)
 
 
 if __name__ == "__main__":
