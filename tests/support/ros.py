@@ -244,6 +244,7 @@ def drive_through_node(folder, port, bundle, fixes, imu_every=1):
             began, cpu_s = time.time(), node.cpu_s
             wait_for(lambda: len(peer.heard["amcl_pose"]) >= fixes, PATIENCE_S + fixes / 5, lambda: node.log)
             cpu_share = (node.cpu_s - cpu_s) / (time.time() - began)
+            wait_for(lambda: all(feed.health().state == "ok" for feed in subscribed))
             health = {str(feed.stream): feed.health() for feed in agent.feeds}
             peer.wait_next(
                 "tf", lambda transform: stamp_of(transform) > stamp_of(peer.heard["amcl_pose"][fixes - 1])
@@ -266,11 +267,17 @@ def drive_through_node(folder, port, bundle, fixes, imu_every=1):
         return errors_m(t, compose(np.array([planar(transform) for transform in transforms]), body))
 
     t = np.array([fix.t for fix, _, _ in used])
+    repeats = [tf for stamp, tf in by_stamp.items() if stamp not in stamps]  # one for each odometry message
+    odometry_t = [
+        max((stamp_of(tf) for tf in repeats if tf["arrived"] < transform["arrived"]), default=0)
+        for _, _, transform in used
+    ]
     return SimpleNamespace(
         agent_m=errors_m(t, [(fix.x, fix.y) for fix, _, _ in used]),
         node_m=through_tf([transform for _, _, transform in used]),
         every_transform_m=through_tf([tf for stamp, tf in by_stamp.items() if t[0] <= stamp <= t[-1]]),
         added_s=np.array([transform["arrived"] - sent for _, sent, transform in used]),
+        odometry_age_s=t - odometry_t,
         cpu_share=cpu_share,
         health=health,
         exit_status=status,
