@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import numba
 import numpy as np
 
 
@@ -17,7 +18,7 @@ class Filter(ABC):
         # Numba checks no bounds, and a single NaN would stay in a filter's state for good.
         if copy.ndim != 2 or copy.shape[1] != self.channels:
             raise ValueError(f"expected samples of shape (time, {self.channels}), not {copy.shape}")
-        if np.count_nonzero(np.isfinite(copy)) < copy.size:
+        if not _is_finite(copy):
             raise ValueError("samples must be finite")
         self.in_place(copy)
         return copy
@@ -25,3 +26,11 @@ class Filter(ABC):
     @abstractmethod
     def in_place(self, samples: np.ndarray) -> None:
         """For samples that have passed those checks."""
+
+
+@numba.njit(cache=True)
+def _is_finite(samples: np.ndarray) -> bool:
+    flat, faults = samples.ravel(), np.int32(0)
+    for n in range(len(flat)):
+        faults = np.int32(faults | (flat[n] - flat[n] != 0))
+    return not faults

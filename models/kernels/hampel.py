@@ -1,6 +1,7 @@
 """The Hampel filter: a sample far from the median of its window is replaced by that median."""
 
 import math
+from collections.abc import Callable
 
 import numba
 import numpy as np
@@ -14,7 +15,8 @@ MAX_WINDOW = 2001
 # Channels go through in blocks of a fixed width, which the compiler turns into whole vectors and which
 # keeps a block's windows in the first-level cache.
 LANES = 32
-RANKS_AT_ONCE = 16  # unrolled, so that the carried value stays in a register
+RANKS_AT_ONCE = 17  # unrolled, so that the carried value stays in a register
+MOST_SKEW = 3  # ranks: about how unevenly the two halves of 201 samples share the lower half
 CACHE_LINE_BYTES = 64
 
 
@@ -32,14 +34,12 @@ class Hampel(Filter):
             raise UserError(f"The Hampel threshold must be a positive number, not {threshold}.")
         self.channels = channels
         self._limit_mads = np.float32(threshold * SIGMA_PER_MAD)
-        blocks = -(-channels // LANES)
-        self._ring = _empty_slots(blocks, window, LANES)
-        self._ranked = _empty_slots(blocks, (window + RANKS_AT_ONCE) * LANES)
-        self._carried = _empty_slots(LANES)
-        self._seen = 0
+        self._window, self._seen = window, 0
+        self._ring = _empty_slots(channels, math.ceil(window / LANES) * LANES)
+        self._ranked = _empty_slots(math.ceil(channels / LANES), 2, (window // 2 + 1 + RANKS_AT_ONCE) * LANES)
 
     def in_place(self, samples: np.ndarray) -> None:
-        _filter(samples, self._ring, self._ranked, self._carried, self._seen, self._limit_mads)
+        _filter(samples, self._ring, self._ranked, self._window, self._seen, self._limit_mads)
         self._seen += len(samples)
 
 
@@ -53,54 +53,109 @@ def _empty_slots(*shape: int) -> np.ndarray:
 
 @numba.njit(cache=True, error_model="numpy")
 def _filter(
-    samples: np.ndarray,
-    ring: np.ndarray,
-    ranked: np.ndarray,
-    carried: np.ndarray,
-    seen: int,
-    limit_mads: np.float32,
+    samples: np.ndarray, ring: np.ndarray, ranked: np.ndarray, window: int, seen: int, limit_mads: np.float32
 ) -> None:
-    """For each block, `ring` holds the window by age and `ranked` by size, at rank * LANES + lane."""
-    blocks, window, _ = ring.shape
-    for block in range(blocks):
+    """`ring` holds each channel's window by age. `ranked` holds a block's even slots by size, and its odd
+    slots, at rank * LANES + lane: a sample changes only one of the two, which halves the sorting.
+
+    Indices are unsigned where it matters, because Numba tests a signed one for being negative.
+    """
+    oldest, carried = np.zeros(LANES, np.float32), np.zeros(LANES, np.float32)
+    bounds, suspects = np.empty((4, LANES), np.float32), np.empty(LANES, np.uintp)
+    for block in range(len(ranked)):
         first = block * LANES
         lanes = min(LANES, samples.shape[1] - first)
-        ranks = ranked[block]
+        evens, odds, windows = ranked[block, 0], ranked[block, 1], ring[first:]
         for t in range(len(samples)):
-            count = min(seen + t + 1, window)
-            oldest, newest = ring[block, (seen + t) % window], samples[t, first:]
+            count, slot = min(seen + t + 1, window), np.uintp((seen + t) % window)
+            half, newest = count // 2, samples[t, first:]
             for lane in range(lanes):
-                carried[lane] = newest[lane]
-
-            # One pass up the ranks, with no branch, closes the gap that the oldest sample leaves and
-            # carries the newest to its place.
-            for rank in range(0, count, RANKS_AT_ONCE):
-                run = ranks[rank * LANES :]
-                for lane in range(LANES):
-                    leaving, carry, here = oldest[lane], carried[lane], run[lane]
-                    for step in range(RANKS_AT_ONCE):
-                        above = run[(step + 1) * LANES + lane]
-                        kept = here if here < leaving else above
-                        run[step * LANES + lane] = kept if kept < carry else carry
-                        carry = kept if kept > carry else carry
-                        here = above
-                    carried[lane] = carry
+                oldest[lane], carried[lane] = windows[lane, slot], newest[lane]
+                windows[lane, slot] = carried[lane]
+            _slide(ranked[block, slot & 1], count - half, oldest, carried)
 
             # An outlier is over `limit_mads` times as far from the median as more than half the window.
             # Such a half is adjacent in rank and holds a quartile, so the quartiles clear most samples.
-            half = count // 2
-            medians = ranks[half * LANES :]
-            lower, upper = ranks[half // 2 * LANES :], medians[half // 2 * LANES :]
+            lower, least, most, upper = bounds[0], bounds[1], bounds[2], bounds[3]
+            skew = min((half + 12) // 16, MOST_SKEW)  # never more than the lower quartile's rank
+            _bound(evens, odds, half // 2, skew, _greater, _lesser, lower)
+            _bound(evens, odds, half, skew, _lesser, _greater, least)
+            _bound(evens, odds, half, skew, _greater, _lesser, most)
+            _bound(evens, odds, half + half // 2, skew, _lesser, _greater, upper)
             for lane in range(lanes):
-                oldest[lane], median = newest[lane], medians[lane]
-                distance = abs(newest[lane] - median)
-                if limit_mads * min(median - lower[lane], upper[lane] - median) < distance:
-                    low, high = 0, half
-                    while low < high:  # the lowest rank that is near enough
-                        middle = (low + high) // 2
-                        if limit_mads * (median - ranks[middle * LANES + lane]) < distance:
-                            high = middle
-                        else:
-                            low = middle + 1
-                    if limit_mads * (ranks[(low + half) * LANES + lane] - median) < distance:
-                        newest[lane] = median
+                distance = _greater(newest[lane] - least[lane], most[lane] - newest[lane])
+                mad = _lesser(least[lane] - lower[lane], upper[lane] - most[lane])
+                carried[lane] = distance - limit_mads * mad
+            found = 0
+            for lane in range(lanes):
+                suspects[np.uintp(found)] = lane
+                found += carried[lane] > 0
+
+            for n in range(found):  # a loop of its own, so that the searches overlap in the processor
+                carried[n] = _median(evens, odds, np.intp(suspects[n]), half)
+            for n in range(found):
+                suspect, median = suspects[n], carried[n]
+                distance, near = abs(newest[suspect] - median), np.int32(0)
+                for age in range(windows.shape[1]):
+                    near = np.int32(near + (limit_mads * abs(windows[suspect, age] - median) < distance))
+                newest[suspect] = median if near > half else newest[suspect]
+
+
+@numba.njit(inline="always")
+def _slide(ranks: np.ndarray, count: int, oldest: np.ndarray, carried: np.ndarray) -> None:
+    """One pass up the ranks, with no branch, closes the oldest's gap and carries the newest to its place."""
+    for rank in range(0, count, RANKS_AT_ONCE):
+        run = ranks[rank * LANES :]
+        for lane in range(LANES):
+            leaving, carry, here = oldest[lane], carried[lane], run[lane]
+            for step in range(RANKS_AT_ONCE):
+                above = run[(step + 1) * LANES + lane]
+                kept = here if here < leaving else above
+                run[step * LANES + lane], carry = _lesser(kept, carry), _greater(kept, carry)
+                here = above
+            carried[lane] = carry
+
+
+@numba.njit(inline="always")
+def _bound(
+    evens: np.ndarray,
+    odds: np.ndarray,
+    rank: int,
+    skew: int,
+    either: Callable,
+    tightest: Callable,
+    bound: np.ndarray,
+) -> None:
+    """The window's sample of this rank lies between any even and odd whose ranks add up to it, or to one less.
+
+    Three such pairs give a bound from below with `_lesser, _greater`, and from above with the two swapped.
+    """
+    for lane in range(LANES):
+        at, by = rank // 2 * LANES + lane, skew * LANES
+        level = either(evens[np.uintp(at)], odds[np.uintp(at)])
+        up = either(evens[np.uintp(at + by)], odds[np.uintp(at - by)])
+        down = either(evens[np.uintp(at - by)], odds[np.uintp(at + by)])
+        bound[lane] = tightest(level, tightest(up, down))
+
+
+@numba.njit(inline="always")
+def _median(evens: np.ndarray, odds: np.ndarray, lane: int, half: int) -> np.float32:
+    """By bisection on how many of the `half` samples under the median are evens."""
+    taken, span = 0, half
+    while span:
+        probe = taken + (span >> 1)
+        is_under = evens[np.uintp(probe * LANES + lane)] < odds[np.uintp((half - 1 - probe) * LANES + lane)]
+        taken += is_under * (span - (span >> 1))
+        span >>= 1
+    return _lesser(evens[np.uintp(taken * LANES + lane)], odds[np.uintp((half - taken) * LANES + lane)])
+
+
+@numba.njit
+def _lesser(one: np.float32, other: np.float32) -> np.float32:
+    """One instruction, where `min` would also look out for NaN."""
+    return one if one < other else other
+
+
+@numba.njit
+def _greater(one: np.float32, other: np.float32) -> np.float32:
+    return one if one > other else other

@@ -8,6 +8,12 @@ import numpy as np
 
 # Gaps between subcarriers within this fraction of each other count as equal.
 GAP_TOLERANCE = 0.01
+# atan(x) / x in powers of x², highest first, to 2e-8 for x up to 1: Abramowitz and Stegun, 4.4.49.
+ARCTANGENT = np.array(
+    [0.0028662257, -0.0161657367, 0.0429096138, -0.07528964, 0.1065626393, -0.1420889944, 0.1999355085,
+     -0.3333314528, 1],
+    np.float32,
+)  # fmt: skip
 
 
 def calibrate_phase(h: np.ndarray, subcarrier_positions: np.ndarray) -> np.ndarray:
@@ -20,7 +26,7 @@ def calibrate_phase(h: np.ndarray, subcarrier_positions: np.ndarray) -> np.ndarr
     positions = np.asarray(subcarrier_positions, np.float64)
     if h.ndim != 3 or positions.shape != h.shape[1:2]:
         raise ValueError(f"CSI of shape {h.shape} does not fit {positions.size} subcarrier positions")
-    phase = np.angle(h)  # NumPy has a vectorised arctangent; Numba has none
+    phase = np.empty(h.shape, np.float32)
     _calibrate(h, _in_gaps_from_the_middle(positions.tobytes()), phase)
     return phase
 
@@ -36,7 +42,11 @@ def _in_gaps_from_the_middle(subcarrier_positions: bytes) -> np.ndarray:
 
 @numba.njit(cache=True, error_model="numpy")
 def _calibrate(h: np.ndarray, positions: np.ndarray, phase: np.ndarray) -> None:
-    """Calibrates `phase` in place. `positions` have zero mean, and their usual gap is 1."""
+    """Fills `phase`. `positions` have zero mean, and their usual gap is 1."""
+    values, angles = h.reshape(-1), phase.reshape(-1)
+    for n in range(len(values)):
+        angles[n] = _angle(values[n].real, values[n].imag)
+
     packets, subcarriers, chains = h.shape
     for t in range(packets):
         for chain in range(chains):
@@ -53,12 +63,25 @@ def _calibrate(h: np.ndarray, positions: np.ndarray, phase: np.ndarray) -> None:
                 if h[t, n, chain] != 0:
                     angle = phase[t, n, chain] - timing_slope * positions[n]
                     step = angle - previous if started else 0.0
-                    unwrapped += step - math.tau * np.rint(step / math.tau)
+                    unwrapped += step - math.tau * np.rint(step * (1 / math.tau))
                     previous, started = angle, True
                 phase[t, n, chain] = unwrapped
                 total += unwrapped
 
             # Eq. 4: the slope between the band's edges, and the mean.
             slope = unwrapped / (positions[subcarriers - 1] - positions[0])
+            mean = total / subcarriers
             for n in range(subcarriers):
-                phase[t, n, chain] -= slope * positions[n] + total / subcarriers
+                phase[t, n, chain] -= slope * positions[n] + mean
+
+
+@numba.njit(inline="always")
+def _angle(x: np.float32, y: np.float32) -> np.float32:
+    """atan2(y, x), in a form that compiles to vectors. The C library's would take most of the kernel's time."""
+    is_steep = abs(y) > abs(x)
+    tangent = (abs(x) if is_steep else abs(y)) / (abs(y) if is_steep else abs(x))
+    series = np.float32(0)
+    for coefficient in range(len(ARCTANGENT)):
+        series = series * (tangent * tangent) + ARCTANGENT[coefficient]
+    angle = np.float32(math.pi / 2) - series * tangent if is_steep else series * tangent
+    return math.copysign(np.float32(math.pi) - angle if x < 0 else angle, y)

@@ -78,12 +78,19 @@ def _filter(
             coarse, fine = smooth[level + 1, now], detail[level, now]
             for c in range(channels):
                 coarse[c] = fine[c] = 0.0
-            for tap in range(taps):
-                source = smooth[level, (now - (tap << level)) & mask]
-                low, high = bank[0, tap], bank[1, tap]
+            for tap in range(0, taps, 2):  # in pairs, which halves the writes
+                newer = smooth[level, (now - (tap << level)) & mask]
+                older = smooth[level, (now - ((tap + 1) << level)) & mask]
+                low, next_low, high, next_high = (
+                    bank[0, tap],
+                    bank[0, tap + 1],
+                    bank[1, tap],
+                    bank[1, tap + 1],
+                )
                 for c in range(channels):
-                    coarse[c] += low * source[c]
-                    fine[c] += high * source[c]
+                    one, other = newer[c], older[c]
+                    coarse[c] += low * one + next_low * other
+                    fine[c] += high * one + next_high * other
 
         for c in range(channels):
             noise_sum[c] = memory * noise_sum[c] + abs(detail[0, now, c])

@@ -29,7 +29,7 @@ from firmware_bridge.devices.packets.links import LinkSettings
 from firmware_bridge.devices.packets.tones import VHT
 from firmware_bridge.kinds import device_of
 from firmware_bridge.readings import Csi
-from scripts.benchmarks.timing import DATA, best_time
+from scripts.benchmarks.timing import DATA, best_times
 
 Peers = dict[str, Callable[[], np.ndarray]]  # name -> its way to (packets, subcarriers, rx, tx)
 
@@ -228,11 +228,11 @@ def _compare(ours: Callable[[], list], peers: Peers, file: Path) -> dict:
         np.errstate(all="ignore"),
     ):  # CSIKit prints, and gives zeros
         outputs = {name: peer() for name, peer in peers.items()}
-        peer_seconds = {name: best_time(peer) for name, peer in peers.items()}
+        peer_seconds = best_times({**peers, "ours": ours})
+    ours_s = peer_seconds.pop("ours")
     fastest = min(peer_seconds, key=peer_seconds.__getitem__)
     theirs = outputs[fastest]
     np.testing.assert_allclose(h[:, :, : theirs.shape[2]], theirs, rtol=1e-4, err_msg=fastest)
-    ours_s = best_time(ours)
     return {
         "ratio": peer_seconds[fastest] / ours_s,
         "ours_s": ours_s,

@@ -1,8 +1,9 @@
-"""CPU for one fix, from Intel 5300 bytes to a position, against DF-Loc as published.
+"""CPU for one fix, from Intel 5300 bytes to a position, against DF-Loc on ordinary libraries.
 
-The baseline has the paper's sizes: a Hampel window of 200 and images of 90 packets. It filters only the new
-packets, finds medians by partition, and runs a traced Keras network, with XLA if that is faster. `dfloc` runs
-the same filters and the same network through our engine. All sides get the same bytes, ten times a second.
+The baseline has the paper's sizes: a Hampel window of 200 and images of 90 packets. It decodes with csiread,
+filters only the new packets with the fastest plain twins, and runs the network in float, in the fastest of
+Keras and LiteRT. `dfloc` runs the same filters and the same network through our engine, and `fix` runs our own
+method there. All sides get the same bytes, ten times a second.
 """
 
 import os
@@ -25,15 +26,16 @@ from firmware_bridge.devices.intel5300.encode import csi_record
 from firmware_bridge.devices.intel5300.records import SUBCARRIER_HZ
 from firmware_bridge.readings import Csi, Odometry
 from models.bundle import Bundle
-from models.conditioning import Conditioning
+from models.network import Network
 from models.recording import Recording
+from scripts.benchmarks.kernels import SETTINGS, plain_conditioner
 from scripts.benchmarks.timing import DATA
 from scripts.datasets import DATASETS, survey_at, wayfix
 from tests.models.kernels import twins
 
-IMAGE_PACKETS, HAMPEL_WINDOW = 90, 201
+IMAGE_PACKETS = 90
 SUBCARRIERS, ANTENNAS = 30, 3
-MOST_TIMED_FIXES, ROUNDS = 100, 5
+MOST_TIMED_FIXES, ROUNDS = 100, 3
 RECORD_LENGTH_BYTES = 2
 
 
@@ -46,6 +48,7 @@ class Period(NamedTuple):
 
 
 Locator = Callable[[Period], object]
+Starts = dict[str, Callable[[], Locator]]
 
 
 def through_engine(bundle: Bundle) -> Locator:
@@ -65,7 +68,7 @@ def through_engine(bundle: Bundle) -> Locator:
 
 def as_published(network: Callable, links: list[str]) -> Locator:
     card, width = csiread.Intel(None, ANTENNAS, 1), 2 * SUBCARRIERS * ANTENNAS
-    filters = {link: twins.Conditioner(Conditioning.for_window(HAMPEL_WINDOW), width) for link in links}
+    filters = {link: plain_conditioner() for link in links}
     windows = {link: np.zeros((IMAGE_PACKETS, width), np.float32) for link in links}
 
     def decode(record: Chunk) -> np.ndarray:
@@ -78,9 +81,9 @@ def as_published(network: Callable, links: list[str]) -> Locator:
             rows = np.hstack([np.abs(h), twins.calibrate_phase(h, SUBCARRIER_HZ[20])], dtype=np.float32)
             rows = filters[link](rows.reshape(len(h), -1))
             windows[link] = np.vstack([windows[link], rows], dtype=np.float32)[-IMAGE_PACKETS:]
-        shape = (1, IMAGE_PACKETS, 2, SUBCARRIERS, ANTENNAS)
+        shape = (IMAGE_PACKETS, 2, SUBCARRIERS, ANTENNAS)
         images = np.concatenate([window.reshape(shape) for window in windows.values()], axis=-1)
-        return network([images[:, :, 0], images[:, :, 1]]).numpy()
+        return network(images[:, 0], images[:, 1])
 
     return locate
 
@@ -121,14 +124,16 @@ def load_site() -> tuple[list[Recording], Recording, str]:
     return survey, test[0], "recorded" if is_recorded else "simulated"
 
 
-def contenders(survey: list[Recording]) -> dict[str, Callable[[], Locator]]:
+def contenders(survey: list[Recording]) -> tuple[Starts, Starts]:
     # Idle threads would spin at the baseline's expense. TensorFlow is imported late because it takes seconds.
     os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")
     from agent.mapping.training import train_recordings
+    from models.training.export import export
     from models.training.framework import tf
     from models.training.job import Job
     from models.training.published import dfloc
     from models.training.published.fitting import fit_design
+    from models.training.published.spectral import with_spectral_convolutions
 
     bundle = train_recordings(survey, "", False, "wayfix", Job()).bundle
     # Weights do not change what a network costs, so DF-Loc learns only briefly, from a few takes.
@@ -144,39 +149,54 @@ def contenders(survey: list[Recording]) -> dict[str, Callable[[], Locator]]:
         sense = fit_design(replace(design, recipe=briefly, epochs=1), takes, Job())
         return partial(through_engine, bundle.with_senses([sense]))
 
-    starts: dict[str, Callable[[], Locator]] = {
+    ours: Starts = {
         "wayfix": partial(through_engine, bundle),
         "dfloc": with_dfloc(dfloc.Options(rows=IMAGE_PACKETS, packets=IMAGE_PACKETS)),
         "small dfloc": with_dfloc(dfloc.Options()),
     }
-    for name, xla in (("traced", False), ("xla", True)):
-        network = tf.function(partial(networks[0], training=False), jit_compile=xla, autograph=False)
-        starts[name] = partial(as_published, network, list(bundle.layout["csi"]))
-    return starts
+
+    def in_keras(xla: bool) -> Callable:
+        traced = tf.function(partial(networks[0], training=False), jit_compile=xla, autograph=False)
+        return lambda *images: traced([image[None] for image in images]).numpy()
+
+    shapes = [np.zeros((1, *image.shape[1:])) for image in networks[0].inputs]
+    runtimes = {
+        "Keras": in_keras(xla=False),
+        "Keras with XLA": in_keras(xla=True),
+        "LiteRT": Network(export(networks[0], shapes, int8=False)).run,
+        "LiteRT, spectral": Network(export(with_spectral_convolutions(networks[0]), shapes, int8=False)).run,
+    }
+    links = list(bundle.layout["csi"])
+    return ours, {name: partial(as_published, network, links) for name, network in runtimes.items()}
 
 
 @cache
-def race() -> tuple[dict[str, float], str]:
+def race() -> tuple[dict[str, float], dict[str, float], str]:
+    """The seconds for a fix by each of our methods, and by each baseline."""
     survey, test, source = load_site()
-    full_t = max(csi.t[HAMPEL_WINDOW] for csi in test.of(Csi))
-    periods, starts = periods_of(test), contenders(survey)
+    full_t = max(csi.t[SETTINGS.hampel_window] for csi in test.of(Csi))
+    periods, (ours, peers) = periods_of(test), contenders(survey)
     filling = [period for period in periods if period.now <= full_t]
     timed = periods[len(filling) :][:MOST_TIMED_FIXES]
     rounds = [
-        {name: seconds_per_fix(start, filling, timed) for name, start in starts.items()}
+        {name: seconds_per_fix(start, filling, timed) for name, start in (ours | peers).items()}
         for _ in range(ROUNDS)
     ]
-    best = {name: min(times[name] for times in rounds) for name in starts}
-    return best | {"published": min(best["traced"], best["xla"])}, source
+    ours_s, peers_s = ({name: min(times[name] for times in rounds) for name in side} for side in (ours, peers))
+    return ours_s, peers_s, source
 
 
-def against_published(ours: str) -> dict:
-    best, source = race()
+def against_published(method: str) -> dict:
+    ours_s, peers_s, source = race()
+    fastest = min(peers_s, key=peers_s.__getitem__)
     return {
-        "ratio": best["published"] / best[ours],
-        "ours_s": best[ours],
-        "peer_s": best["published"],
+        "ratio": peers_s[fastest] / ours_s[method],
+        "ours_s": ours_s[method],
+        "peer_s": peers_s[fastest],
+        "peer": fastest,
+        "same_algorithm": method == "dfloc",
         "input": source,
+        "peers_s": peers_s,
     }
 
 

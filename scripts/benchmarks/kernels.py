@@ -10,7 +10,7 @@ from firmware_bridge.devices.intel5300.records import SUBCARRIER_HZ
 from models.conditioning import Conditioner, Conditioning
 from models.kernels.hampel import Hampel
 from models.kernels.phase import calibrate_phase
-from scripts.benchmarks.timing import DATA, best_time
+from scripts.benchmarks.timing import DATA, best_times
 from tests.models.kernels import twins
 
 Filter = Callable[[np.ndarray], np.ndarray]
@@ -21,8 +21,28 @@ PACKETS, LIVE_PACKETS = 500, 10
 CHANNELS = 180  # amplitude and phase of 30 subcarriers on 3 antennas
 POSITIONS = SUBCARRIER_HZ[20]
 
-# np.partition finds the same medians several times sooner than np.median, so it is timed too.
-MEDIANS: dict[str, twins.Median] = {"": partial(np.median, axis=-1), "_partition": twins.upper_median}
+
+class CountingHampel(twins.Hampel):
+    """The same output without the MAD: a sample is an outlier if most of its window is much nearer."""
+
+    def newest(self, windows: np.ndarray, median_of: twins.Median) -> np.ndarray:
+        median = median_of(windows)
+        reach = np.abs(windows - median[..., None])
+        distance = reach[..., -1:].copy()
+        reach *= self.limit_mads
+        near = (reach < distance).sum(axis=-1, dtype=np.int16)
+        return np.where(near > windows.shape[-1] // 2, median, windows[..., -1])
+
+
+# np.median takes four times as long as np.partition, scipy.ndimage.median_filter twice, and np.sort the same.
+PLAIN_HAMPELS: dict[str, type[twins.Hampel]] = {"median and MAD": twins.Hampel, "counting": CountingHampel}
+HAMPEL = (CHANNELS, SETTINGS.hampel_window, SETTINGS.hampel_threshold)
+
+
+def plain_conditioner(hampel: type[twins.Hampel] = CountingHampel) -> twins.Conditioner:
+    conditioner = twins.Conditioner(SETTINGS, CHANNELS)
+    conditioner.hampel = hampel(*HAMPEL)
+    return conditioner
 
 
 def load_csi() -> np.ndarray:
@@ -42,30 +62,34 @@ def amplitude_and_phase(h: np.ndarray, calibrate: Callable = calibrate_phase) ->
     return np.concatenate([np.abs(h), calibrate(h, POSITIONS)], axis=1, dtype=np.float32).reshape(len(h), -1)
 
 
-def feed(process: Filter, chunks: list[np.ndarray]) -> np.ndarray:
-    return np.vstack([process(chunk) for chunk in chunks])
+def feed(process: Filter, chunks: list[np.ndarray]) -> None:
+    for chunk in chunks:
+        process(chunk)
 
 
-def race(ours: Filter, peer_with: Callable[[twins.Median], Filter], stream: np.ndarray) -> dict:
-    """Times both sides with full windows, on the whole stream at once and in live-sized chunks."""
-    result: dict = {"input": "recorded" if RECORDING.exists() else "generated"}
-    for prefix, size in (("", PACKETS), ("live_", LIVE_PACKETS)):
-        chunks = np.split(stream, PACKETS // size)
-        our_seconds = best_time(partial(feed, ours, chunks))
-        result[f"{prefix}us_per_packet"] = our_seconds / PACKETS * 1e6
-        for suffix, median in MEDIANS.items():
-            result[f"{prefix}ratio{suffix}"] = (
-                best_time(partial(feed, peer_with(median), chunks)) / our_seconds
-            )
-    return result
+def race(ours: Filter, peers: dict[str, Filter], stream: np.ndarray) -> dict:
+    """Times all sides with full windows, in calls of the size that the running agent makes."""
+    chunks = np.split(stream, PACKETS // LIVE_PACKETS)
+    seconds = best_times({name: partial(feed, side, chunks) for name, side in (peers | {"": ours}).items()})
+    ours_s = seconds.pop("")
+    fastest = min(seconds, key=seconds.__getitem__)
+    return {
+        "ratio": seconds[fastest] / ours_s,
+        "ours_s": ours_s / PACKETS,
+        "peer_s": seconds[fastest] / PACKETS,
+        "peer": fastest,
+        "ratio_to_twin": seconds["median and MAD"] / ours_s,
+        "input": "recorded" if RECORDING.exists() else "generated",
+    }
 
 
 def hampel() -> dict:
     samples = amplitude_and_phase(load_csi())
-    arguments = (CHANNELS, SETTINGS.hampel_window, SETTINGS.hampel_threshold)
-    for median in MEDIANS.values():
-        np.testing.assert_array_equal(Hampel(*arguments)(samples), twins.Hampel(*arguments, median)(samples))
-    return race(Hampel(*arguments), partial(twins.Hampel, *arguments), samples)
+    ours, peers = Hampel(*HAMPEL), {name: plain(*HAMPEL) for name, plain in PLAIN_HAMPELS.items()}
+    output = ours(samples)
+    for peer in peers.values():
+        np.testing.assert_array_equal(output, peer(samples))
+    return race(ours, dict(peers), samples)
 
 
 def conditioning() -> dict:
@@ -73,17 +97,17 @@ def conditioning() -> dict:
     # Checked in two halves, or a last-bit difference in phase could tip the Hampel test.
     samples = amplitude_and_phase(h)
     np.testing.assert_allclose(samples, amplitude_and_phase(h, twins.calibrate_phase), atol=1e-4)
-    for median in MEDIANS.values():
-        expected = twins.Conditioner(SETTINGS, CHANNELS, median)(samples)
-        np.testing.assert_allclose(Conditioner(SETTINGS, CHANNELS)(samples), expected, atol=1e-4)
+    ours = Conditioner(SETTINGS, CHANNELS)
+    peers = {name: plain_conditioner(plain) for name, plain in PLAIN_HAMPELS.items()}
+    output = ours(samples)
+    for peer in peers.values():
+        np.testing.assert_allclose(output, peer(samples), atol=1e-4)
 
     def chain(calibrate: Callable, condition: Filter) -> Filter:
         return lambda chunk: condition(amplitude_and_phase(chunk, calibrate))
 
-    def peer_with(median: twins.Median) -> Filter:
-        return chain(twins.calibrate_phase, twins.Conditioner(SETTINGS, CHANNELS, median))
-
-    return race(chain(calibrate_phase, Conditioner(SETTINGS, CHANNELS)), peer_with, h)
+    chains = {name: chain(twins.calibrate_phase, peer) for name, peer in peers.items()}
+    return race(chain(calibrate_phase, ours), chains, h)
 
 
 BENCHMARKS = {"hampel": hampel, "conditioning": conditioning}

@@ -3,20 +3,29 @@
 import os
 import time
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 DATA = Path(os.environ.get("WAYFIX_DATA", Path(__file__).resolve().parents[3] / "shared" / "data"))
 
-ROUNDS = 5
-ROUND_SECONDS = 0.05
+ROUNDS = 7
+ROUND_SECONDS = 0.02
 
 
-def best_time(fn: Callable[[], object]) -> float:
-    """CPU seconds for one call, the best of several rounds. The first call may compile: it is left out."""
-    fn()
-    timer = timeit.Timer(fn, timer=time.process_time)
+def best_times(sides: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """CPU seconds for one call of each: the best of several rounds, in which the sides take turns.
+
+    Taking turns exposes all to the same load. A first call may compile, so it is left out.
+    """
+    timers = {name: timeit.Timer(side, timer=time.process_time) for name, side in sides.items()}
+    calls = {name: _calls_in_a_round(timer) for name, timer in timers.items()}
+    rounds = [{name: timers[name].timeit(n) / n for name, n in calls.items()} for _ in range(ROUNDS)]
+    return {name: min(seconds[name] for seconds in rounds) for name in sides}
+
+
+def _calls_in_a_round(timer: timeit.Timer) -> int:
+    timer.timeit(1)
     calls = 1
-    while (first := timer.timeit(calls)) < ROUND_SECONDS:
+    while timer.timeit(calls) < ROUND_SECONDS:
         calls *= 2
-    return min(first, *timer.repeat(ROUNDS - 1, calls)) / calls
+    return calls
