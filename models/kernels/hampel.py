@@ -126,7 +126,7 @@ def _bound(
     tightest: Callable,
     bound: np.ndarray,
 ) -> None:
-    """The window's sample of this rank lies between any even and odd whose ranks add up to it, or to one less.
+    """A rank of the window lies between any even and odd whose own ranks add up to it, or to one less.
 
     Three such pairs give a bound from below with `_lesser, _greater`, and from above with the two swapped.
     """
