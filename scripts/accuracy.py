@@ -6,15 +6,15 @@ Surveys and bundles stay in the work folder and are used again; delete the bundl
 """
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
 import click
 
 from scripts.datasets import DATASETS, Dataset, survey_at, wayfix
+from scripts.pages import DOCS, write_cells
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "accuracy.md"
+PAGE = DOCS / "accuracy.md"
 
 
 def trained(work: Path, survey: str) -> Path:
@@ -36,10 +36,7 @@ def evaluated(bundle: Path, test: Path, settle_s: float, *options: str) -> dict[
 
 
 def write_row(name: str, cells: list[str]) -> None:
-    """Print a row, and put it in the place of the page's row of that name."""
-    row = f"| {' | '.join([name, *cells])} |"
-    click.echo(row)
-    PAGE.write_text(re.sub(rf"(?m)^\| {re.escape(name)} \|.*$", lambda _: row, PAGE.read_text(), count=1))
+    write_cells(PAGE, name, cells)
 
 
 def metres(value: float | None) -> str:

@@ -29,10 +29,24 @@ def table(results: dict[str, dict]) -> str:
     return "\n".join(lines)
 
 
+def write_rows(results: dict[str, dict]) -> None:
+    from scripts.pages import PERFORMANCE, write_cells  # the checkout is not on the path until `main` runs
+
+    for name, result in results.items():
+        if "ours_s" in result:  # the 5G receiver has no peer, and a page of its own
+            times = [duration(result[side]) for side in ("peer_s", "ours_s")]
+            write_cells(PERFORMANCE, f"`{name}`", [result["peer"], *times, f"{result['ratio']:.1f}"])
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
+
+
 @click.command()
 @click.argument("names", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of a table.")
-def main(names: tuple[str, ...], as_json: bool) -> None:
+@click.option("--write", is_flag=True, help="Write the rows of docs/performance.md, and print those.")
+def main(names: tuple[str, ...], as_json: bool, write: bool) -> None:
     """Run the benchmarks in NAMES, or all. A ratio is the peer's time over ours."""
     benchmarks = all_benchmarks()
     if unknown := [name for name in names if name not in benchmarks]:
@@ -41,7 +55,10 @@ def main(names: tuple[str, ...], as_json: bool) -> None:
     for name in names or benchmarks:
         click.echo(f"Timing {name}", err=True)
         results[name] = benchmarks[name]()
-    click.echo(json.dumps(results) if as_json else table(results))
+    if write:
+        write_rows(results)
+    else:
+        click.echo(json.dumps(results) if as_json else table(results))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
-"""Time the commands on inputs of growing size, for docs/performance.md.
+"""Time the commands on inputs of growing size, and write their rows in docs/performance.md.
 
     python -m scripts.scaling WORK_FOLDER [CHECK ...]
 
 It shares its work folder with scripts.accuracy.
 """
 
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +22,7 @@ from agent.estimator.replay import replay
 from agent.survey.store import Survey
 from firmware_bridge.devices.intel5300.encode import split_records
 from firmware_bridge.devices.packets.links import address_bytes
+from firmware_bridge.simulator.plan import ros_map
 from firmware_bridge.simulator.rig import Rig
 from firmware_bridge.simulator.routes import roam
 from firmware_bridge.simulator.site import TEST_VISIT, Site
@@ -27,6 +30,7 @@ from firmware_bridge.simulator.wifi import TRANSMITTERS
 from models.bundle_file import load_bundle
 from scripts.accuracy import trained
 from scripts.datasets import survey_at, wayfix
+from scripts.pages import PERFORMANCE, write_cells
 
 AREAS_M2, LENGTHS_S = (30, 300, 3000), (120, 1200)
 SENSORS = "intel5300,witmotion,odometry"
@@ -39,20 +43,21 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
 
 
+Row = tuple[str, list[str]]  # its name in the page, and its figures
+
+
 class Cost(NamedTuple):
-    wall_s: float
     cpu_s: float
     peak_mb: float
 
     def __str__(self) -> str:
-        return f"{self.cpu_s:.1f} s of CPU, {self.peak_mb:.0f} MB"
+        return f"{self.cpu_s:.1f} s, {self.peak_mb:.0f} MB"
 
 
 def cost_of(*arguments: object) -> Cost:
-    started = time.monotonic()
     command = [sys.executable, "-c", MEASURED, sys.executable, "-m", "agent", *map(str, arguments)]
     cpu_s, peak_kib = map(float, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split())
-    return Cost(time.monotonic() - started, cpu_s, peak_kib * 1024 / 1e6)
+    return Cost(cpu_s, peak_kib * 1024 / 1e6)
 
 
 def simulated_site(work: Path, area: int) -> Path:
@@ -61,14 +66,22 @@ def simulated_site(work: Path, area: int) -> Path:
     return folder
 
 
-def real_time(work: Path) -> Iterator[str]:
-    bundle, survey = trained(work, "wsr/nlos-survey"), survey_at(work, "wsr/nlos-survey")
-    recorded_s = sum(end - start for start, end in (take.load().span for take in Survey.open(survey).takes()))
-    wall_s = min(cost_of("locate", bundle, survey).wall_s for _ in range(3))
-    yield f"locate: {recorded_s:.0f} s in {wall_s:.1f} s, {recorded_s / wall_s:.0f} times real time"
+def real_time(work: Path) -> Iterator[Row]:
+    def times_real_time(survey: Path, cost: Cost) -> list[str]:
+        spans = (take.load().span for take in Survey.open(survey).takes())
+        return [str(cost), f"{sum(end - start for start, end in spans) / cost.cpu_s:.0f}"]
+
+    survey, test = survey_at(work, "mall/F1-survey"), survey_at(work, "mall/F1-test")
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle = Path(scratch, "F1.bundle")
+        yield (
+            "`train` on `mall/F1`, with its report",
+            times_real_time(survey, cost_of("train", survey, "-o", bundle)),
+        )
+        yield "`locate` on `mall/F1-test`", times_real_time(test, cost_of("locate", bundle, test))
 
 
-def area(work: Path) -> Iterator[str]:
+def area(work: Path) -> Iterator[Row]:
     for area_m2 in AREAS_M2:
         site = simulated_site(work, area_m2)
         training = cost_of("train", site / "survey", "-o", site / "survey.bundle", "--no-report", "--force")
@@ -80,11 +93,13 @@ def area(work: Path) -> Iterator[str]:
                 now = time.process_time()
                 (tracking_ms if fix.state == "tracking" else searching_ms).append(1000 * (now - last))
                 last = now
-        fixes = f"{mean(tracking_ms):.2f} ms while tracking and {mean(searching_ms):.1f} ms before"
-        yield f"{area_m2} m²: train {training}; a fix {fixes}"
+        yield (
+            f"{area_m2:,} m²",
+            [str(training), *(f"{mean(ms):.1f} ms" for ms in (tracking_ms, searching_ms))],
+        )
 
 
-def length(work: Path) -> Iterator[str]:
+def length(work: Path) -> Iterator[Row]:
     site = Site(0, AREAS_M2[0])
     simulated_site(work, AREAS_M2[0])
     bundle = trained(work, f"area{AREAS_M2[0]}/survey")
@@ -99,10 +114,33 @@ def length(work: Path) -> Iterator[str]:
             rows.append(f"long,intel5300,tx{number},long{number}.dat")
         manifest.write_text("\n".join(rows))
         importing = cost_of("import", manifest, "-o", survey, "--force")
-        yield f"A take of {length_s} s: import {importing}; locate {cost_of('locate', bundle, survey)}"
+        yield f"{length_s:,} s", [str(importing), str(cost_of("locate", bundle, survey))]
 
 
-CHECKS = {check.__name__: check for check in (real_time, area, length)}
+def surveys(work: Path) -> Iterator[Row]:
+    small, large = (survey_costs(simulated_site(work, area_m2), 10 * area_m2) for area_m2 in AREAS_M2[:2])
+    for name in small:
+        yield f"`{name}`", [str(small[name]), str(large[name])]
+
+
+def survey_costs(site: Path, plan_m2: int) -> dict[str, Cost]:
+    with tempfile.TemporaryDirectory() as scratch:
+        survey, tables, copy, unlabelled = site / "survey", *(Path(scratch, name) for name in "abc")
+        costs = {"inspect": cost_of("inspect", survey), "export": cost_of("export", survey, "-o", tables)}
+        shutil.copytree(survey, copy)
+        costs["import --add"] = cost_of("import", survey, "-o", copy, "--add", "--prefix", "again-")
+
+        rows = (manifest := tables / "manifest.csv").read_text().splitlines(keepends=True)
+        manifest.write_text("".join(row for row in rows if not row.startswith(("truth,", "plan,"))))
+        wayfix("import", manifest, "-o", unlabelled)
+        costs["map"] = cost_of("map", unlabelled, "-o", Path(scratch, "mapped"))
+
+        for name, content in ros_map(Site(0, plan_m2)).items():
+            Path(scratch, name).write_bytes(content)
+        return costs | {"plan": cost_of("plan", copy, Path(scratch, "map.yaml"), "--force")}
+
+
+CHECKS = {check.__name__: check for check in (real_time, area, length, surveys)}
 
 
 @click.command(help=__doc__)
@@ -110,8 +148,8 @@ CHECKS = {check.__name__: check for check in (real_time, area, length)}
 @click.argument("names", nargs=-1, type=click.Choice(list(CHECKS)))
 def main(work: Path, names: tuple[str, ...]) -> None:
     for name in names or CHECKS:
-        for line in CHECKS[name](work):
-            click.echo(line)
+        for row in CHECKS[name](work):
+            write_cells(PERFORMANCE, *row)
 
 
 if __name__ == "__main__":

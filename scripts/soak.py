@@ -31,6 +31,7 @@ from firmware_bridge.simulator.rig import Rig
 from firmware_bridge.simulator.routes import roam
 from firmware_bridge.simulator.site import TEST_VISIT, Site
 from models.bundle_file import load_bundle
+from scripts.pages import PERFORMANCE, write_cells
 
 KIND_OF = {"csi": "intel5300", "magnetic": "witmotion", "camera": "camera", "rssi": "rssi"}
 PERIOD_S = 0.1
@@ -141,6 +142,17 @@ def soak(
             }
 
 
+def cells_of(hourly: list[dict[str, Any]]) -> list[str]:
+    first, last = hourly[0], hourly[-1]
+    return [
+        *(str(last[count]) for count in ("faults", "carried_off", "gaps")),
+        f"{first['resident_mb']:.0f} MB, {last['resident_mb']:.0f} MB",
+        f"{last['tracking_percent']}%",
+        f"{last['tracking_error_m']} m",
+        f"{last['confidently_wrong_percent']:.2f}%",
+    ]
+
+
 @click.command()
 @click.argument("bundle_file", type=click.Path(exists=True, path_type=Path))
 @click.option("--hours", default=24.0)
@@ -148,7 +160,7 @@ def soak(
 @click.option("--sensors", default="csi,magnetic", help=f"Among {', '.join(KIND_OF)}. Odometry is added.")
 @click.option("--seed", default=0, help="Of the faults.")
 def main(bundle_file: Path, hours: float, area: float, sensors: str, seed: int) -> None:
-    """Print a line of JSON for each simulated hour."""
+    """Print a line of JSON for each simulated hour. A whole day writes its row in docs/performance.md."""
     logging.basicConfig(level=logging.ERROR)
     bundle, site, wanted = load_bundle(bundle_file), Site(0, area), sensors.split(",")
     bundle = replace(bundle, senses=[sense for sense in bundle.senses if sense.layout.keys() <= set(wanted)])
@@ -167,8 +179,12 @@ def main(bundle_file: Path, hours: float, area: float, sensors: str, seed: int) 
         )
         agent = Agent(config, bundle, [Feed(stream, Cable) for stream in recorded[0][0]], simulated=True)
         agent.parts += parts_for(agent)
+        hourly = []
         for totals in soak(agent, [ticks for _, ticks in recorded], hours, np.random.default_rng(seed)):
             click.echo(json.dumps(totals))
+            hourly.append(totals)
+    if hours == 24:
+        write_cells(PERFORMANCE, f"Office of {area:g} m²", cells_of(hourly))
 
 
 if __name__ == "__main__":

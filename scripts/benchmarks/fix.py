@@ -2,8 +2,8 @@
 
 The baseline has the paper's sizes: a Hampel window of 200 and images of 90 packets. It decodes with csiread,
 filters only the new packets with the fastest plain twins, and runs the network in float, in the fastest of
-Keras and LiteRT. `dfloc` runs the same filters and the same network through our engine, and `fix` runs our own
-method there. All sides get the same bytes, ten times a second.
+Keras and LiteRT. `dfloc` runs the same filters and the same network through our engine, and `fix` runs our
+own method there. All sides get the same bytes, ten times a second.
 """
 
 import os
@@ -182,7 +182,9 @@ def race() -> tuple[dict[str, float], dict[str, float], str]:
         {name: seconds_per_fix(start, filling, timed) for name, start in (ours | peers).items()}
         for _ in range(ROUNDS)
     ]
-    ours_s, peers_s = ({name: min(times[name] for times in rounds) for name in side} for side in (ours, peers))
+    ours_s, peers_s = (
+        {name: min(times[name] for times in rounds) for name in side} for side in (ours, peers)
+    )
     return ours_s, peers_s, source
 
 
