@@ -10,7 +10,7 @@ import os
 import socket
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -30,7 +30,7 @@ from models.bundle import Bundle
 from models.bundle_file import load_bundle, pack
 from scripts.accuracy import trained
 from scripts.datasets import wayfix
-from scripts.live_robot import PLUGS, WITH_CAMERAS, Event, cell_radio, odometry_events, record
+from scripts.live_robot import PLUGS, WITH_CAMERAS, Event, Plug, cell_radio, odometry_events, record
 from scripts.pages import PERFORMANCE, write_cells
 from tests.support import netlink
 from tests.support.broker import Broker, Message, RunningAgent, Subscriber, write_config
@@ -94,7 +94,8 @@ def plug_in(
     setup: Setup, site: Site | Hospital, duration_s: float, folder: Path, stack: ExitStack, client: Subscriber
 ) -> tuple[str, list[Event]]:
     """The sensors' tables, and all that they send on a drive of the test day."""
-    kinds, plugs = [kind for kind in setup.kinds if kind != "nr"], []
+    kinds = [kind for kind in setup.kinds if kind != "nr"]  # whose IQ is made as it is sent
+    plugs: list[AbstractContextManager[Plug]] = []
     if isinstance(site, Hospital):
         streams = record(
             HospitalRig(site, TEST_VISIT, later_routes(site, TEST_VISIT)["errand1"], kinds), duration_s

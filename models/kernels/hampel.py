@@ -139,7 +139,7 @@ def _bound(
 
 
 @numba.njit(inline="always")
-def _median(evens: np.ndarray, odds: np.ndarray, lane: int, half: int) -> np.float32:
+def _median(evens: np.ndarray, odds: np.ndarray, lane: np.intp, half: int) -> np.float32:
     """By bisection on how many of the `half` samples under the median are evens."""
     taken, span = 0, half
     while span:

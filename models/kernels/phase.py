@@ -76,7 +76,7 @@ def _calibrate(h: np.ndarray, positions: np.ndarray, phase: np.ndarray) -> None:
 
 
 @numba.njit(inline="always")
-def _angle(x: np.float32, y: np.float32) -> np.float32:
+def _angle(x: np.float32, y: np.float32) -> float:
     """atan2(y, x), in a form that compiles to vectors. The C library's is ten times as slow."""
     is_steep = abs(y) > abs(x)
     tangent = (abs(x) if is_steep else abs(y)) / (abs(y) if is_steep else abs(x))
