@@ -41,6 +41,7 @@ TURN_RAD, TURN_WITH_GYROSCOPE_RAD = 0.6, 0.04
 FEWEST_SEARCHING, MOST_SEARCHING = 3000, 40_000
 NEWCOMER_SHARE = 0.1
 RIVAL_SHARE = 0.15  # kept for whatever lies outside the strongest hypothesis, however faint
+COASTED_RADII, LONGEST_COASTED_M = 0.25, 1.0  # the travel for which particles may wait for a measurement
 NEGLIGIBLE = 1e-4  # newcomers that would weigh less than this against the track are not drawn
 
 # Smoothing. Ancestors are few, so their spread claims too much: a tracked fix keeps a share of its radius.

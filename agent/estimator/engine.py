@@ -13,6 +13,8 @@ from agent.estimator.belief import MOTION_COLUMNS, Belief
 from agent.estimator.constants import (
     BELIEVED,
     CALMED_PER_S,
+    COASTED_RADII,
+    LONGEST_COASTED_M,
     MOST_SEARCHING,
     MOVED_IF_LASTING,
     TRAVEL_PER_RAD_M,
@@ -24,7 +26,7 @@ from agent.estimator.fix import Fix
 from agent.estimator.inbox import Inbox
 from agent.estimator.integrity import Integrity
 from agent.estimator.modes import Look, Modes
-from agent.estimator.motion import Carried, Move
+from agent.estimator.motion import Carried, Move, Reckoned
 from agent.estimator.pool import Observation, Pool
 from agent.estimator.reporter import Reporter, SenseStatus
 from firmware_bridge.errors import UserError
@@ -39,7 +41,7 @@ FOCUS_MARGIN_M = 0.5
 TURNING_RAD_PER_S = 0.1  # a gyroscope that reads more has seen a change
 LONGEST_UNNOTICED_S = 30.0
 # The pool of a long stop changes slowly, so the belief is refreshed ever less often.
-REFRESH_SHARE, LONGEST_REFRESH_S = 0.1, 1.0
+REFRESH_SHARE, SHORTEST_REFRESH_ON_FOOT_S, LONGEST_REFRESH_S = 0.1, 0.5, 1.0
 
 
 @dataclass
@@ -53,6 +55,10 @@ class Stop:
     refresh_t: float = -math.inf
     observations: dict[int, Observation] = field(default_factory=dict)
     with_news: set[Pool] = field(default_factory=set)
+
+
+def _seen_m(move: Move) -> float:
+    return move.travel_m + TRAVEL_PER_RAD_M * abs(move.turn_rad)
 
 
 class Engine:
@@ -80,6 +86,9 @@ class Engine:
         self._stop: Stop | None = None
         self._seq, self._travel_m, self._first_t, self._last_t = 0, 0.0, math.inf, math.inf
         self._is_weighted = False  # by a measurement, since the last resampling
+        # Between measurements, the estimate follows dead reckoning alone, and the particles catch up later.
+        self.may_coast = True
+        self._coasted: Reckoned | None = None
 
     @property
     def is_standing(self) -> bool:
@@ -150,6 +159,7 @@ class Engine:
         self.filter.belief = Belief(particles[kept], theirs.weight[kept], theirs.anywhere, unsurveyed)
         self.estimate, self._modes = estimate(self.filter.belief, self.bundle.site), deepcopy(previous._modes)
         self._integrity.take_over(previous._integrity)
+        self._coasted = previous._coasted
 
     def work_ahead(self, now: float) -> None:
         """Let the senses hear what is due, so that the next fix takes less time."""
@@ -203,6 +213,7 @@ class Engine:
             for pool in self.pools:
                 pool.empty()
             return reckoned
+        self._catch_up()
         elapsed_s = max(now - self._last_t, 0.0) or self.period_s
         # A hand that sways turns a compass, and a walker cannot be carried off without taking steps.
         is_in_hand = reckoning.is_on_foot(now)
@@ -246,16 +257,30 @@ class Engine:
 
     def _follow(self, now: float, move: Move) -> None:
         self._stop = None
-        self._travel_m += move.travel_m + TRAVEL_PER_RAD_M * abs(move.turn_rad)
+        self._travel_m += _seen_m(move)
+        asking = now, self._travel_m, self._focus(), self.dead_reckoning.knows_turns(now)
+        observations = [observation for pool in self.pools if (observation := pool.in_passing(*asking))]
+        if isinstance(move, Reckoned) and self.estimate:
+            step, move, self._coasted = move.step, move.after(self._coasted), None
+            longest_m = min(COASTED_RADII * self.estimate.radius95, LONGEST_COASTED_M)
+            if self.may_coast and not observations and _seen_m(move) < longest_m:
+                self.estimate, self._coasted = self.estimate.after(step), move
+                return
+        self._predict(move)
+        self._update(now, observations, move)
+
+    def _predict(self, move: Move) -> None:
         if self.estimate and self._is_weighted:
             self.filter.resample(self.estimate)
         self.filter.predict(move)
         if self.reporter.is_contested:
             self.filter.nudge(move.elapsed_s)
-        asking = now, self._travel_m, self._focus(), self.dead_reckoning.knows_turns(now)
-        self._update(
-            now, [observation for pool in self.pools if (observation := pool.in_passing(*asking))], move
-        )
+
+    def _catch_up(self) -> None:
+        if move := self._coasted:
+            self._coasted = None
+            self._predict(move)
+            self._update(self._last_t, [], move)
 
     def _stand(self, now: float) -> None:
         stop = self._stop
@@ -269,7 +294,8 @@ class Engine:
             if pool in stop.with_news and (observation := pool.at_stop(*asking)):
                 stop.observations[pool.number] = observation
         stop.with_news.clear()
-        stop.refresh_t = now + min(REFRESH_SHARE * (now - stop.since_t), LONGEST_REFRESH_S)
+        shortest_s = SHORTEST_REFRESH_ON_FOOT_S * self.dead_reckoning.is_on_foot(now)
+        stop.refresh_t = now + min(max(REFRESH_SHARE * (now - stop.since_t), shortest_s), LONGEST_REFRESH_S)
         self._weigh_stop(now, stop)
 
     def _weigh_stop(self, now: float, stop: Stop) -> None:
@@ -320,6 +346,7 @@ class Engine:
 
     def _revise_prior(self, revise: Callable[[], None]) -> None:
         """Apply a change to the belief once, so at a stop to the belief before it."""
+        self._catch_up()
         if self._stop:
             self.filter.belief = self._stop.prior
         revise()

@@ -1,13 +1,14 @@
 """From a belief to its distinct hypotheses, and the place to report."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numba
 import numpy as np
 
 from agent.estimator.belief import Belief
+from models.site.poses import Pose, pose_after, wrap
 from models.site.prior import Site
 
 # Particles in touching bins are one hypothesis. A wide cloud gets wider bins.
@@ -39,6 +40,14 @@ class Estimate:
     radius95: float  # horizontal, of all that lies on the site
     hypotheses: list[Hypothesis]  # strongest first
     in_strongest: np.ndarray  # a mask over the particles
+
+    def after(self, step: Pose) -> "Estimate":
+        """After a short step. The less sure the heading, the less the mean of the particles would move."""
+        share = math.exp(-(self.heading_spread**2) / 2)
+        x, y, heading = pose_after(
+            (self.x, self.y, self.heading), (share * step[0], share * step[1], step[2])
+        )
+        return replace(self, x=x, y=y, heading=wrap(heading))
 
 
 def estimate(belief: Belief, site: Site) -> Estimate | None:

@@ -57,6 +57,13 @@ class Reckoned:
         biases = STEP_BIASES if self.is_on_foot else WHEEL_BIASES
         _reckon(particles, tuple(map(float, self.step)), sigmas, biases, noise, self.elapsed_s)
 
+    def after(self, earlier: "Reckoned | None") -> "Reckoned":
+        """The two as one move."""
+        if earlier is None:
+            return self
+        step, elapsed_s = pose_after(earlier.step, self.step), earlier.elapsed_s + self.elapsed_s
+        return Reckoned(self.model, step, elapsed_s, self.path, self.is_on_foot)
+
     def undone(self) -> "Reckoned":
         return replace(self, step=step_to(self.step, NO_STEP))
 

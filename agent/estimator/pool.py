@@ -54,6 +54,7 @@ class Pool:
         self._channels: dict[Hashable, Channel] = {}
         self._fresh: dict[Hashable, Channel] = {}  # with news at this fix
         self._gap_s, self._asked_t, self._stop_share = 0.0, -math.inf, 1.0
+        self._unspent = 0.0  # of the last observation's share, which its incomplete readings left to the next
 
     @property
     def patience_s(self) -> float:
@@ -199,7 +200,8 @@ class Pool:
     def _new_share(self, channel: Channel, travel_m: float, t: float) -> float:
         distance_m, time_s = self.sense.persistence
         by_travel = (travel_m - channel.counted_m) / distance_m if distance_m else 1.0
-        return max(min(by_travel, (t - channel.counted_t) / time_s if time_s else 1.0, 1.0), 0.0)
+        by_time = (t - channel.counted_t) / time_s if time_s else 1.0
+        return min(max(min(by_travel, by_time), 0.0) + self._unspent, 1.0)
 
     def _count(self, channels: dict[Hashable, Channel], travel_m: float) -> None:
         for channel in channels.values():
@@ -211,4 +213,5 @@ class Pool:
         kept = math.exp(-(now - self._asked_t) / NOVELTY_MEMORY_S) if self.measurement else 0.0
         self.novelty = self.novelty**kept * max(measurement.novelty, 0.05) ** (1 - kept)  # a geometric mean
         self.measurement, self._asked_t = measurement, now
+        self._unspent = share * (1 - measurement.completeness)
         return Observation(self.number, measurement, min(self.weight * share, 1.0), t, elapsed_s)

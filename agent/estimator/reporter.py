@@ -34,17 +34,20 @@ class Reporter:
 
     def statuses(self, now: float) -> dict[str, SenseStatus]:
         """For each sensor, that of its best sense."""
-        working = [self._working(pool) if pool.is_informative(now) else 0.0 for pool in self._pools]
+        return self._statuses(now, self._working(now))
+
+    def _statuses(self, now: float, working: dict[Pool, float]) -> dict[str, SenseStatus]:
         found: dict[str, SenseStatus] = {}
-        for pool, own in zip(self._pools, working, strict=True):
+        for pool in self._pools:
             status: SenseStatus = "used"
+            own, novelty = working.get(pool, 0.0), pool.sensor_novelty(now)
             if pool.is_silent(now):
                 status = "silent"
-            elif pool.sensor_novelty(now) > ALIEN:
+            elif novelty > ALIEN:
                 status = "alien"
-            elif pool.sense.locates and own < 0.5 < max(working):
+            elif pool.sense.locates and own < 0.5 < max(working.values(), default=0.0):
                 status = "set aside"
-            elif pool.sensor_novelty(now) > UNFAMILIAR or (pool.sense.locates and own < 0.5):
+            elif novelty > UNFAMILIAR or (pool.sense.locates and own < 0.5):
                 status = "unfamiliar"
             found[pool.name] = min(status, found.get(pool.name, status), key=get_args(SenseStatus).index)
         return found
@@ -56,16 +59,16 @@ class Reporter:
         fix = partial(Fix, t=now, seq=seq, bundle=self._bundle.id, frame=card.frame)
         if self._places:
             fix = partial(fix, place=None, place_probability=None)
-        informative = [pool for pool in self._pools if pool.is_informative(now)]
+        informative = self._working(now)
         if estimate is None or not informative or belief.unsurveyed > LOST:
             self._integrity.lose()
             return fix(state="lost")
-        statuses = self.statuses(now)
+        statuses = self._statuses(now, informative)
         self.is_contested = "set aside" in statuses.values()
         used = [pool for pool in self._pools if statuses[pool.name] in ("used", "unfamiliar")]
         fix = partial(fix, sensors=tuple(dict.fromkeys(name for pool in used for name in pool.sense.sensors)))
-        vouching = [pool for pool in informative if pool.sensor_novelty(now) <= UNFAMILIAR]
-        familiar = (1 - belief.unsurveyed) * max(map(self._working, vouching), default=0.0)
+        vouching = [p for pool, p in informative.items() if pool.sensor_novelty(now) <= UNFAMILIAR]
+        familiar = (1 - belief.unsurveyed) * max(vouching, default=0.0)
         if self._places:
             place, probability = self._places.likeliest(belief, familiar)
             fix = partial(fix, place=place, place_probability=probability if place else None)
@@ -77,7 +80,7 @@ class Reporter:
             0.0 if is_watched else max(min(now - pool.heard_t - pool.period_s for pool in informative) - 1, 0)
         )
         saw_heading = any(pool.measurement and pool.measurement.uses_heading for pool in informative)
-        working = [pool for pool in informative if self._working(pool) > 0.5] or informative
+        working = [pool for pool, p in informative.items() if p > 0.5] or list(informative)
         integrity, least_m = self._integrity, min(pool.sense.least_radius_m for pool in working)
         integrity.update(now, estimate, familiar, move, (blind_s, least_m), saw_heading)
         placed = self._position(estimate, integrity.radius95, integrity.knows_heading(estimate))
@@ -123,8 +126,12 @@ class Reporter:
             "radius95": math.floor(radius95 * 1e4) / 1e4,
         }
 
-    def _working(self, pool: Pool) -> float:
-        """The probability that a sense has not failed, if the body is on the site."""
-        belief = self._filter.belief
-        failed = float(belief.weight @ belief.particles[:, self._filter.columns.failed[pool.number]])
-        return (float(belief.weight.sum()) - failed) / (1 - belief.unsurveyed + 1e-12)
+    def _working(self, now: float) -> dict[Pool, float]:
+        """For each informative sense, the probability that it has not failed, if the body is on the site."""
+        belief, columns = self._filter.belief, self._filter.columns.failed
+        total, on_site = float(belief.weight.sum()), 1 - belief.unsurveyed + 1e-12
+        return {
+            pool: (total - float(belief.weight.dot(belief.particles[:, columns[pool.number]]))) / on_site
+            for pool in self._pools
+            if pool.is_informative(now)
+        }

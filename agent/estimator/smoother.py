@@ -57,7 +57,7 @@ def smoothed(engine: Engine, fixes: Iterable[Fix]) -> Iterator[Fix]:
     history: list[Generation] = []
     before_stop: Generation | None = None
     recorded: Belief | None = None
-    kept = 0
+    kept, engine.may_coast = 0, False  # each fix needs particles of its own
     for fix in fixes:
         belief, last = engine.filter.belief, history[-1] if history else None
         if engine.move or belief is not recorded:

@@ -23,7 +23,7 @@ STANDING_S, PASSING_S = 30.0, 0.9  # of a standing take; more adds little
 # Senses are weighed on this share of that, and a weight changes only if the error falls clearly.
 WEIGHING_SHARE, WEIGHING_MOVING_S, WEIGHING_STANDING_S = 0.5, 40.0, 4.0
 WEIGHING_ON_FOOT_HZ = 2.0  # the model does not depend on the rate of fixes, and walkers' readings are slow
-MIN_GAIN, MIN_GAIN_M = 0.03, 0.005
+MIN_GAIN, MIN_GAIN_M, MANY_TRIALS = 0.03, 0.005, 10
 # Held-out takes keep to the survey's routes and later ones do not, so the radius shrinks only a little.
 RADIUS_SCALES = np.geomspace(0.8, 4, 13)
 UNMEASURED_RADIUS_SCALE = 1.3
@@ -81,23 +81,27 @@ def weigh_senses(trials: list[Trial]) -> dict[str, float]:
         )
         sample = sample[:: max(round(amount([trial.take for trial in sample], card) / WEIGHING_SHARE), 1)]
 
-    def errors_m(tried: dict[str, float]) -> list[np.ndarray]:
-        return [trial.weighted(tried).scores(rate_hz=rate_hz).error for trial in sample]
+    def errors_m(tried: dict[str, float], part: slice) -> list[np.ndarray]:
+        return [trial.weighted(tried).scores(rate_hz=rate_hz).error for trial in sample[part]]
 
     def shares_m(errors: list[np.ndarray]) -> np.ndarray:
         """What each trial adds to the mean error."""
-        return np.array([np.minimum(own, cap_m).sum() for own in errors]) / max(sum(map(len, errors)), 1)
+        return np.array([np.minimum(own, cap_m).sum() for own in errors]) / max(sum(map(len, first)), 1)
 
-    first = errors_m(weights)
+    first, even, odd = errors_m(weights, slice(None)), slice(0, None, 2), slice(1, None, 2)
     # The luck of one search must decide nothing. A standing take, though, is all search.
     is_moving = any(trial.take.truth for trial in sample) and any(map(len, first))
     cap_m = 5 * np.median(np.concatenate(first)) + MIN_GAIN_M if is_moving else np.inf
     least = shares_m(first)
     for kind in progress(kinds[::-1], "weighing senses", "sense"):
         is_last = not any(weights[other] for other in kinds if other != kind)
-        for steps in ((0.5,) if is_last else (0.5, 0.25, 0.0), (2.0,)):
+        for steps in ((0.5,) if is_last else (0.3, 0.0), (2.0,)):
             for weight in steps:
-                shares = shares_m(errors_m(weights | {kind: weight}))
+                shares, tried = np.empty(len(sample)), weights | {kind: weight}
+                shares[even] = shares_m(errors_m(tried, even))
+                if len(sample) >= MANY_TRIALS and shares[even].sum() > (1 + MIN_GAIN) * least[even].sum():
+                    break  # most weights do harm, and half the trials show that
+                shares[odd] = shares_m(errors_m(tried, odd))
                 gains = least - shares
                 chance_m = gains.std() * np.sqrt(len(gains))  # the standard error of their sum
                 if gains.sum() > max(MIN_GAIN * least.sum() + MIN_GAIN_M, chance_m):

@@ -71,7 +71,9 @@ def _follow(
     rows = np.empty((len(t), 6))
     for n in range(len(t)):
         ax, ay, az = acceleration[n]
-        wx, wy, wz = rotation[n] if math.isfinite(rotation[n].sum()) else np.zeros(3)
+        wx, wy, wz = rotation[n]
+        if not math.isfinite(wx + wy + wz):
+            wx = wy = wz = 0.0
         size, dt = math.sqrt(ax * ax + ay * ay + az * az), max(t[n] - s[T], 0.0)
         if dt > SILENT_AFTER_S:
             s[AGE], s[LOW], s[LOWER], s[MEAN], dt = 0.0, size, size, size, 0.0
@@ -116,9 +118,10 @@ def _count_steps(size: float, dt: float, stride_gain: float, s: np.ndarray) -> N
 def _level(field: np.ndarray, up: np.ndarray) -> np.ndarray:
     level = field.copy()
     for n in range(len(field)):
-        gravity = math.sqrt((up[n] ** 2).sum())
+        (x, y, z), (ux, uy, uz) = field[n], up[n]
+        gravity = math.sqrt(ux * ux + uy * uy + uz * uz)
         if gravity > 0:
-            (x, y, z), (ux, uy, uz) = field[n], up[n] / gravity
+            ux, uy, uz = ux / gravity, uy / gravity, uz / gravity
             # Forward is where x points, or where −z does if x points up or down.
             lx, ly, lz = (0.0, uz, -uy) if abs(ux) < 0.97 else (-uy * ux, ux * ux, 0.0)
             size = math.sqrt(lx * lx + ly * ly + lz * lz)

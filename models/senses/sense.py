@@ -41,6 +41,7 @@ class Measurement(ABC):
     """What some readings say about where their sensor was. Poses are rows of x, y, heading in the atlas."""
 
     novelty: float = 0.0
+    completeness: float = 1.0  # less if it holds only part of what can be heard here
     mount: Mount = AT_ORIGIN  # the filter asks about the sensor's poses, not the body's
     uses_heading: bool = False
     is_compass: bool = False  # it can tell a heading wherever the body is

@@ -11,10 +11,12 @@ from firmware_bridge.readings import Inertial, Odometry
 from models.motion import MotionModel
 from models.motion.inertial import InertialTracker
 from models.recording import MAX_LABEL_GAP_S, Recording
-from models.site.poses import compose, interpolate, step_between
+from models.site.poses import compose, interpolate, step_between, wrap
 
 STRIDE_S = 1.0  # long enough for the labels' noise not to matter
 MOVING_M_PER_S = 0.02
+STRAIGHT_RAD = 0.15  # in a stride
+HEADING_NOISES = (0.02, 0.06)  # rad after a metre: the least, since another robot may drive, and the most
 MIN_STRIDES = 10
 # Another floor or tyre slips more than the survey's did.
 NOISE_MARGIN = 1.5
@@ -70,8 +72,8 @@ def fit_motion(recordings: list[Recording]) -> MotionModel:
         walk = replace_fields(
             walk, is_walked=True, stride_gain=round(walk.stride_gain * true_m / reckoned_m, 4)
         )
-    strides = np.concatenate([np.empty((0, 5)), *(_strides(take) for take in recordings if _is_driven(take))])
-    strides = strides[np.isfinite(strides).all(axis=1)]
+    strides = np.concatenate([np.empty((0, 6)), *(_strides(take) for take in recordings if _is_driven(take))])
+    strides = strides[np.isfinite(strides[:, :5]).all(axis=1)]
     steps, lengths = strides[:, :3], np.hypot(strides[:, 3], strides[:, 4])
     moving = lengths > MOVING_M_PER_S * STRIDE_S
     if moving.sum() < MIN_STRIDES:
@@ -90,7 +92,17 @@ def fit_motion(recordings: list[Recording]) -> MotionModel:
         walk,
         lever_m=(round(lever[0].item(), 3), round(lever[1].item(), 3)),
         position_noise_m=max(NOISE_MARGIN * noise.item(), MIN_POSITION_NOISE_M),
+        heading_noise_per_m=_heading_noise_per_m(strides[moving]),
     )
+
+
+def _heading_noise_per_m(strides: np.ndarray) -> float:
+    """From straight strides, if their labels have headings."""
+    straight = strides[(np.abs(strides[:, 2]) < STRAIGHT_RAD) & np.isfinite(strides[:, 5])]
+    if len(straight) < MIN_STRIDES:
+        return MotionModel().heading_noise_per_m
+    misfits = np.abs(wrap(straight[:, 2] - straight[:, 5])) / np.sqrt(np.hypot(*straight[:, 3:5].T))
+    return round(float(np.clip(NOISE_MARGIN * SIGMA_PER_MEDIAN * np.median(misfits), *HEADING_NOISES)), 4)
 
 
 def with_headings(take: Recording, motion: MotionModel) -> Recording:
@@ -172,10 +184,10 @@ def _walked_m(recordings: list[Recording]) -> tuple[float, float]:
 
 
 def _strides(take: Recording) -> np.ndarray:
-    """Rows of odometry's step, then the true travel in x and y."""
+    """Rows of odometry's step, then the true travel in x and y, and the true turn."""
     t = np.arange(*take.span, STRIDE_S / 2)
     steps = step_between(*(pose_along(take.of(Odometry)[0], times) for times in (t, t + STRIDE_S)))
-    return np.hstack([steps, (take.pose_at(t + STRIDE_S) - take.pose_at(t))[:, :2]])
+    return np.hstack([steps, (take.pose_at(t + STRIDE_S) - take.pose_at(t))])
 
 
 def _of_body(steps: np.ndarray, lever: np.ndarray) -> np.ndarray:

@@ -98,14 +98,15 @@ class SmoothMap:
         self.weights = self._likeliest_weights()
 
     @property
-    def prior_variance(self) -> np.ndarray:
-        """Of each axis, far from every sample."""
-        return np.diag(self._kernel.covariance(self.positions[:1], self.positions[:1], self.weights))
+    def prior_covariance(self) -> np.ndarray:
+        """Of the axes, far from every sample."""
+        return self._kernel.covariance(self.positions[:1], self.positions[:1], self.weights)
 
     def predict(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean (n, values) and the variance (n, axes) of the field, without the noise."""
-        axes, prior = self._kernel.axes, self.prior_variance
-        mean, variance = np.empty((len(positions), len(self.mean))), np.empty((len(positions), axes))
+        """The mean (n, values) and the covariance (n, axes, axes) of the field, without the noise."""
+        axes, prior = self._kernel.axes, self.prior_covariance
+        mean = np.empty((len(positions), len(self.mean)))
+        covariance = np.empty((len(positions), axes, axes), np.float32)
         for rows in tiles_of(positions, self._tile_m):
             queries = positions[rows]
             near, values = self._samples(self._near((queries.min(axis=0) + queries.max(axis=0)) / 2))
@@ -114,8 +115,9 @@ class SmoothMap:
             white, gain = (solve_triangular(root, b, lower=True, check_finite=False) for b in (values, cross))
             roughness = (np.mean(white**2) * len(white) + TRUST_IN_SITE) / (len(white) + TRUST_IN_SITE)
             mean[rows] = (gain.T @ white).reshape(len(rows), -1) + self.mean
-            variance[rows] = roughness * (prior - np.einsum("ij,ij->j", gain, gain).reshape(-1, axes))
-        return mean, variance.clip(0)
+            gain = gain.T.reshape(len(rows), axes, -1)
+            covariance[rows] = roughness * (prior - gain @ gain.mT)
+        return mean, covariance
 
     def patches(self) -> list[np.ndarray]:
         """The bins of a few neighbourhoods spread over the survey."""

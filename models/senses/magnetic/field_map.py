@@ -8,13 +8,16 @@ import numba
 import numpy as np
 
 from models.senses.magnetic.fingerprints import strengths
-from models.senses.magnetic.matching import OFFSET_UT, OTHER_SENSOR
+from models.senses.magnetic.matching import OFFSET_UT, OTHER_SENSOR, SKEW
 from models.senses.sense import SenseModel
 from models.site.grid import Grid
+from models.site.prior import thinned
 
 # The table's channels: the field along the site's x, y and z, and the spread of a reading about it.
 # A map without headings holds the horizontal strength as x, and zero as y.
+# A curl-free map has two more, the skew of its level errors: see `matching`.
 X, Y, Z, LEVEL_SPREAD, VERTICAL_SPREAD = range(5)
+SPREADS = slice(LEVEL_SPREAD, VERTICAL_SPREAD + 1)
 STEP_UT = 0.02  # the table holds whole numbers of these
 MOST_SEARCHED = 12_000  # nodes; a larger map is searched on a coarser grid
 
@@ -40,13 +43,15 @@ class FieldMap:
     def __init__(self, model: SenseModel) -> None:
         self.settings = msgspec.convert(model.settings, MagneticSettings)
         self._grid, self._table = Grid.from_arrays(model.arrays), model.arrays["field"]
-        if self._table.shape != (len(self._grid) + 1, VERTICAL_SPREAD + 1) or self._table[:, 3:].min() <= 0:
+        shapes = [(len(self._grid) + 1, channels) for channels in (SKEW, SKEW + 2)]
+        if self._table.shape not in shapes or self._table[:, SPREADS].min() <= 0:
             raise ValueError("its map does not fit its grid")
+        self.is_curl_free = self._table.shape[1] > SKEW
         (nodes,) = model.arrays["searched"].reshape(len(self._grid)).nonzero()
         mapped = strengths(sample := STEP_UT * self._table[nodes[:: 1 + len(nodes) // MOST_SEARCHED]])
         self._weakest, self._strongest = mapped.min(axis=0), mapped.max(axis=0)
         self._searched = nodes
-        self.usual_spread_ut = np.quantile(sample[:, LEVEL_SPREAD:], 0.25, axis=0)  # on the survey's paths
+        self.usual_spread_ut = np.quantile(sample[:, SPREADS], 0.25, axis=0)  # on the survey's paths
 
     def at(self, poses: np.ndarray) -> np.ndarray:
         return STEP_UT * self._grid.look_up(self._table, poses)
@@ -60,7 +65,7 @@ class FieldMap:
     def search_grid(self) -> tuple[Grid, np.ndarray]:
         """The grid that proposals are drawn on, and the map at its nodes."""
         stride = math.ceil(math.sqrt(len(self._searched) / MOST_SEARCHED))
-        cells = np.unique((self._grid.cells[self._searched] + stride // 2) // stride, axis=0)
+        cells = thinned((self._grid.cells[self._searched] + stride // 2) // stride, 1)
         grid = Grid(cells, stride * self._grid.step_m, self._grid.origin)
         return grid, self.at(grid.positions)
 

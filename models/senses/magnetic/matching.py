@@ -3,6 +3,9 @@
 - The sensor reads as the survey's did. This keeps the search quick.
 - It adds a constant offset in the body frame, which a Kalman filter follows.
 - Something nearby, such as a parked trolley, disturbs the field: the misfit is much like the last one.
+
+Beside a surveyed line, a curl-free map knows the field along the line far better than across it, and that
+alone tells left from right. So the level errors' covariance is skewed: σ² · [[1 + a, b], [b, 1 − a]].
 """
 
 import math
@@ -12,6 +15,7 @@ import numpy as np
 
 OTHER_SENSOR = 0.3  # the prior chance of an offset
 OFFSET_UT = 6.0  # its prior spread on each axis
+SKEW, MOST_SKEW = 5, 0.97  # the map's channels from this one on are a and b
 FREEDOM = 4  # of Student's t
 # These are for each independent reading.
 DRIFT_UT = 0.1  # of the offset
@@ -43,16 +47,16 @@ def match(
     for i in range(len(mapped)):
         m, place = memory[i], mapped[i]
         level, vertical = place[3] ** 2, place[4] ** 2
-        x, y, z = _misfit(field_ut, place, heading[i], uses_heading, m)
-        own_level = (
-            x * x + y * y if uses_heading else (level_ut - math.sqrt(place[0] ** 2 + place[1] ** 2)) ** 2
-        )
-        own = density(own_level, z * z, level, vertical, uses_heading)
+        facing = complex(math.cos(heading[i]), -math.sin(heading[i])) if uses_heading else 0j
+        x, y, z = _misfit(field_ut, place, facing, m)
+        skew = level * complex(place[SKEW], place[SKEW + 1]) * facing * facing if len(place) > SKEW else 0j
+        own_x, own_y = (x, y) if uses_heading else (level_ut - math.sqrt(place[0] ** 2 + place[1] ** 2), 0.0)
+        own = _skewed_density(own_x, own_y, z, level, skew, vertical, uses_heading)
 
         # An offset's doubt is the same for every reading, so it is not tempered as the map's errors are.
         rest_x, rest_y, rest_z = x - m[OFFSET], y - m[OFFSET + 1], z - m[OFFSET + 2]
         wide_level, wide_vertical = level + exponent * m[LEVEL_DOUBT], vertical + exponent * m[VERTICAL_DOUBT]
-        other = density(rest_x**2 + rest_y**2, rest_z**2, wide_level, wide_vertical, uses_heading)
+        other = _skewed_density(rest_x, rest_y, rest_z, wide_level, skew, wide_vertical, uses_heading)
 
         dx, dy, dz = x - m[EARLIER_MISFIT], y - m[EARLIER_MISFIT + 1], z - m[EARLIER_MISFIT + 2]
         step = DISTURBANCE_STEP_UT**2
@@ -84,17 +88,27 @@ def match(
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy", inline="always")
 def _misfit(
-    field_ut: np.ndarray, place: np.ndarray, heading: float, uses_heading: bool, memory: np.ndarray
+    field_ut: np.ndarray, place: np.ndarray, facing: complex, memory: np.ndarray
 ) -> tuple[float, float, float]:
-    """The reading less the map, in the body frame. Without a heading, the body faces as fits best."""
-    if uses_heading:
-        cos, sin = math.cos(heading), math.sin(heading)
-        x, y = cos * place[0] + sin * place[1], cos * place[1] - sin * place[0]
+    """The reading less the map, which `facing` turns into the body frame. If 0, it faces as fits best."""
+    if facing:
+        turned = complex(place[0], place[1]) * facing
+        x, y = turned.real, turned.imag
     else:
         x, y = field_ut[0] - memory[OFFSET], field_ut[1] - memory[OFFSET + 1]
         scale = math.sqrt((place[0] ** 2 + place[1] ** 2) / (x * x + y * y + 1e-9))
         x, y = scale * x, scale * y
     return field_ut[0] - x, field_ut[1] - y, field_ut[2] - place[2]
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+def _skewed_density(
+    x: float, y: float, z: float, level: float, skew: complex, vertical: float, uses_heading: bool
+) -> float:
+    """`skew` is σ² · (a + ib), in the frame of the misfit."""
+    size = math.sqrt(max(level**2 - skew.real**2 - skew.imag**2, (1 - MOST_SKEW**2) * level**2))
+    squared = level * (x * x + y * y) - skew.real * (x * x - y * y) - 2 * skew.imag * x * y
+    return density(max(squared, 0.0) / size, z * z, size, vertical, uses_heading)
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")

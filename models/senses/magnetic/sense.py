@@ -8,7 +8,7 @@ import numpy as np
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import AT_ORIGIN, Magnetic, Mount, Reading
-from models.senses.magnetic.field_map import LEVEL_SPREAD, FieldMap
+from models.senses.magnetic.field_map import SPREADS, FieldMap
 from models.senses.magnetic.fingerprints import strengths
 from models.senses.magnetic.matching import FIRST_MEMORY, density, match
 from models.senses.sense import (
@@ -31,6 +31,9 @@ TREND = 0.7  # the share of its last change that the field goes on with
 CHANGE_MEMORY = 1.0  # independent readings, over which the field's changeability is averaged
 USUAL_FIT = 0.07  # the density of a usual reading, against that of a perfect one
 FLAT_ODDS = 2.0  # the most that a track earns from a reading where the field hardly changes
+# Beside a surveyed line, the map's errors last for metres. Counted afresh at each reading, its wider spread
+# there would pull a track onto the line. So this share of that is forgiven, up to this ratio of volumes.
+SHARED_SPREAD, WIDEST = 0.45, 30.0
 NOVEL_EXCESS_UT = 15.0  # no sensor's offset takes a reading this far outside the map's range
 SEARCH_PARTICLES = 75  # for each square of the distance over which errors persist
 
@@ -74,9 +77,12 @@ class FieldMeasurement(Measurement):
 
     def log_likelihood(self, poses: np.ndarray, memory: np.ndarray, exponent: float) -> np.ndarray:
         mapped = self.field_map.at(poses)
-        return match(
-            self.field_ut, mapped, poses[:, 2], self.uses_heading, self._unsurveyed, exponent, memory
-        )
+        fit = match(self.field_ut, mapped, poses[:, 2], self.uses_heading, self._unsurveyed, exponent, memory)
+        if not self.field_map.is_curl_free:
+            return fit
+        (level, vertical), (usual_level, usual_vertical) = mapped[:, SPREADS].T, self.spread_ut
+        wider = level * level * vertical / (usual_level**2 * usual_vertical)
+        return fit + SHARED_SPREAD * np.log(np.minimum(wider, WIDEST))
 
     def propose(self, count: int, rng: np.random.Generator) -> np.ndarray:
         poses = self.field_map.search_grid[0].draw(self._fits, count, rng)
@@ -148,7 +154,7 @@ class MagneticSense(Sense):
         uses_heading = self._settings.has_headings and window.knows_turns
         spread_ut = self._map.usual_spread_ut
         if window.focus:  # a track is not to blame for the map's ignorance
-            spread_ut = self._map.at(np.array([window.focus]))[0, LEVEL_SPREAD:]
+            spread_ut = self._map.at(np.array([window.focus]))[0, SPREADS]
         return FieldMeasurement(field_ut, self._map, change_ut2, spread_ut, uses_heading, self._mount)
 
     def _follow_changes(self, strengths_ut: np.ndarray, advance: float) -> None:

@@ -3,6 +3,7 @@
 import math
 from itertools import pairwise
 
+import numba
 import numpy as np
 
 from firmware_bridge.readings import Rssi
@@ -41,13 +42,19 @@ def fingerprints(model: SenseModel, take: Recording) -> tuple[np.ndarray, np.nda
     if not take.of(Rssi):
         return np.empty(0), np.empty((0, len(transmitters)))
     rssi = all_strengths(take)
-    columns = transmitters.columns(rssi.address)
     times = scan_ends(rssi)
-    rows = np.full((len(times), len(transmitters)), UNHEARD_DBM, np.float32)
-    for column in np.unique(columns[columns >= 0]):
-        t, dbm = rssi.t[columns == column], rssi.dbm[columns == column]
-        end, sums = t.searchsorted(times, side="right"), np.append(0, np.cumsum(dbm))
-        is_fresh = (end > 0) & (times - t[end - 1] <= SCAN_S)
-        start, end = np.minimum(t.searchsorted(times - WINDOW_S), end - 1)[is_fresh], end[is_fresh]
-        rows[is_fresh, column] = (sums[end] - sums[start]) / (end - start)
-    return times, rows
+    return times, _means(rssi.t, transmitters.columns(rssi.address), rssi.dbm, times, len(transmitters))
+
+
+@numba.njit(cache=True)
+def _means(t: np.ndarray, columns: np.ndarray, dbm: np.ndarray, times: np.ndarray, width: int) -> np.ndarray:
+    """A transmitter that the window missed keeps its newest strength, if that is of this scan."""
+    rows = np.full((len(times), width), UNHEARD_DBM, np.float32)
+    for row, now in enumerate(times):
+        counts = np.zeros(width)
+        for n in range(np.searchsorted(t, now, side="right") - 1, np.searchsorted(t, now - SCAN_S) - 1, -1):
+            column = columns[n]
+            if column >= 0 and (t[n] >= now - WINDOW_S or not counts[column]):
+                counts[column] += 1
+                rows[row, column] += (dbm[n] - rows[row, column]) / counts[column]
+    return rows

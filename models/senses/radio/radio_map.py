@@ -51,7 +51,7 @@ class RadioSettings(msgspec.Struct, frozen=True, kw_only=True):
     persistence_m: float
     noise_db: float  # from window to window, while standing
     weights: Weights = Weights()
-    few: float = 0.0  # hardly any whole window of the survey heard fewer transmitters
+    few: float = 0.0  # a quarter of the survey's windows heard fewer transmitters
     lead_m: float = 0.0  # a body shades what lies behind it, so it reads as if it were this far ahead
     novel_misfit: float = 1.0  # the best node's, at a novelty of 1
 
@@ -93,7 +93,7 @@ class RadioMap:
         is_strength: np.ndarray,
     ) -> dict[str, np.ndarray]:
         """Each entry is a quantity, a node, the chance of hearing it there, and its level."""
-        order = np.lexsort(entries[1::-1])
+        order = np.argsort(entries[0].astype(np.int64) * len(grid) + entries[1])
         quantity, node, chance, level_db = (column[order] for column in entries)
         chance, level_db = np.rint(chance * CHANCE_STEPS) / CHANCE_STEPS, level_db.clip(0, 255 * STEP_DB)
         counted = chance * is_strength[quantity]
@@ -137,11 +137,6 @@ class RadioMap:
         return float(misfit / (1 + math.sqrt(8 / (weight.sum() + 1)))), strangers
 
 
-def completeness(count: float, few: float) -> float:
-    """The worth of a window that has caught only part of a scan, as the first after a start does."""
-    return min((count + 1) / (few + 1), 1.0) ** 0.5
-
-
 @dataclass
 class RadioMeasurement(Measurement):
     radio_map: RadioMap
@@ -153,7 +148,9 @@ class RadioMeasurement(Measurement):
     def __post_init__(self) -> None:
         self._sums = self.radio_map.sums(self.heard)
         self._count = float(self.heard.share @ self.radio_map.is_strength[self.heard.quantities])
-        self._weights = np.array(self.settings.weights) * completeness(self._count, self.settings.few)
+        # A window may catch only part of a scan, as the first after a start does.
+        self.completeness = min((self._count + 1) / (self.settings.few + 1), 1.0)
+        self._weights = np.array(self.settings.weights) * math.sqrt(self.completeness)
         score = terms(self._sums[:-1], FIRST_MEMORY[None]) @ self._weights
         best = int(score.argmax())
         self._at_nodes = np.exp(score - score[best])

@@ -93,12 +93,16 @@ def fingerprint_model(recordings: list[Recording], job: Job) -> SenseModel:
 
 def _table(smooth: SmoothMap, grid: Grid, least_ut: float) -> np.ndarray:
     """The rows that `FieldMap` expects."""
-    mean, variance = smooth.predict(grid.positions)
-    mean, variance = np.vstack([mean, smooth.mean]), np.vstack([variance, smooth.prior_variance])
+    mean, covariance = smooth.predict(grid.positions)
+    mean, covariance = np.vstack([mean, smooth.mean]), np.vstack([covariance, smooth.prior_covariance[None]])
     if mean.shape[1] == 2:
         mean = np.insert(mean, Y, 0, axis=1)
-    level_and_vertical = np.column_stack([variance[:, :2].mean(axis=1), variance[:, -1]])
-    return np.hstack([mean, np.sqrt(level_and_vertical + smooth.weights[-1] + least_ut**2)])
+    variance = np.diagonal(covariance, axis1=1, axis2=2).clip(0) + smooth.weights[-1] + least_ut**2
+    level = variance[:, :2].mean(axis=1)
+    columns = [mean, np.sqrt(level), np.sqrt(variance[:, -1])]
+    if variance.shape[1] > 1:
+        columns += [(variance[:, 0] - level) / level, covariance[:, 0, 1] / level]
+    return np.column_stack(columns)
 
 
 def _noise_ut(readings: list[Magnetic]) -> float:

@@ -52,7 +52,7 @@ def fit_radio_map(
         found = calibrate(windows, grid, length_m, is_strength, straying, parts.covers_m)
     settings = RadioSettings(
         lead_m=lead_m,
-        few=float(np.quantile((windows.levels > 0) @ is_strength.astype(float), 0.1)),
+        few=float(np.quantile((windows.levels > 0) @ is_strength.astype(float), 0.25)),
         window_s=window_s,
         period_s=window_s if is_moving or not is_strength.all() else USUAL_SCAN_PERIOD_S,
         persistence_m=found.persistence_m,

@@ -25,7 +25,7 @@ def krige(
     counts, levels = np.bincount(bins), windows.levels
     places = group_means(windows.positions, bins, len(counts))
     averaging = csr_array((1 / counts[bins], (bins, np.arange(len(bins)))))
-    sums, shares = averaging @ levels, averaging @ (levels > 0).astype(float)
+    sums, shares = ((averaging @ table).astype(np.float32) for table in (levels, levels > 0))
     # Where a transmitter is seldom heard, it is as weak as it ever was. Other quantities are as usual.
     weakest = np.full(levels.shape[1], np.inf)
     np.minimum.at(weakest, levels.indices, levels.data)
@@ -35,9 +35,10 @@ def krige(
     for nodes in tiles_of(grid.positions, max(TILE_LENGTHS * length_m, 4 * grid.step_m)):
         queries = grid.positions[nodes]
         near = np.atleast_1d(tree.query(queries.mean(axis=0), min(NEIGHBOURS, len(places)))[1])
-        weights = _weights(places[near], counts[near], queries, length_m)
-        (quantities,) = shares[near].sum(axis=0).nonzero()
-        chance, total = (weights @ table[near][:, quantities].toarray() for table in (shares, sums))
+        weights = _weights(places[near], counts[near], queries, length_m).astype(np.float32)
+        near_shares, near_sums = shares[near].toarray(), sums[near].toarray()
+        (quantities,) = near_shares.any(axis=0).nonzero()
+        chance, total = weights @ near_shares[:, quantities], weights @ near_sums[:, quantities]
         node, column = (chance > LEAST_CHANCE).nonzero()
         quantity, chance, total = quantities[column], chance[node, column], total[node, column]
         pull = 0.1 * (1 - chance).clip(0)

@@ -1,6 +1,6 @@
 """The engine, on a sense whose errors are known. One drive is replayed clean and with each fault."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -200,15 +200,16 @@ def test_the_rate_of_fixes_changes_little(speed, has_odometry):
     path = np.column_stack([10 + 4 * np.cos(turned), 10 + 4 * np.sin(turned), turned + np.pi / 2])
     readings = [tags(path[24::25], t[24::25]), *[odometry(path, t)] * has_odometry]
     found = []
-    for rate_hz in (2, 10, 50):
-        fixes = run(*readings, engine=Engine(bundle(usual_speed=speed), rate_hz))
-        fixes = [fix for fix in fixes if fix.t > 8 and fix.t % 0.5 == 0]
+    for rate_hz, seed in product((2, 10, 50), range(3)):
+        engine = Engine(bundle(usual_speed=speed), rate_hz)
+        engine.filter.rng = np.random.default_rng(seed)
+        fixes = [fix for fix in run(*readings, engine=engine) if fix.t > 8 and fix.t % 0.5 == 0]
         assert {fix.state for fix in fixes} == {"tracking"}
         # Less the travel until the next fix, which the radius allows for.
         radius = np.median([fix.radius95 for fix in fixes]) - speed / rate_hz
         found.append((errors(fixes, path[24::25][16:]).mean(), radius))
-    # A mean error over 24 readings is far noisier than the radius.
-    assert (np.max(found, axis=0) / np.min(found, axis=0) < [1.5, 1.3]).all(), found
+    by_rate = np.reshape(found, (3, 3, 2)).mean(axis=1)
+    assert (by_rate.max(axis=0) / by_rate.min(axis=0) < 1.3).all(), by_rate
 
 
 def test_a_turn_that_only_the_gyroscope_sees_does_not_scatter_a_standing_track():

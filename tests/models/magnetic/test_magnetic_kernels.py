@@ -54,12 +54,16 @@ def test_matern_equals_its_formula(seed):
 def plain_log_likelihood(field, place, heading, unsurveyed, exponent, memory):
     level = complex(*place[:2]) * np.exp(-1j * heading)
     misfit, variance = field - (level.real, level.imag, place[2]), place[[3, 3, 4]] ** 2
+    a, b = place[5:] if len(place) > 5 else (0, 0)
+    turn = np.array([[np.cos(heading), np.sin(heading)], [-np.sin(heading), np.cos(heading)]])
+    covariance = np.diag(variance)
+    covariance[:2, :2] = variance[0] * turn @ [[1 + a, b], [b, 1 - a]] @ turn.T
     accounts = [
-        (np.zeros(3), variance),
-        (memory[:3], variance + exponent * memory[[3, 3, 4]]),
-        (memory[7:10], variance / 5 + matching.DISTURBANCE_STEP_UT**2),
+        (np.zeros(3), covariance),
+        (memory[:3], covariance + np.diag(exponent * memory[[3, 3, 4]])),
+        (memory[7:10], np.diag(variance / 5 + matching.DISTURBANCE_STEP_UT**2)),
     ]
-    density = np.array([multivariate_t(mean, np.diag(shape), df=4).pdf(misfit) for mean, shape in accounts])
+    density = np.array([multivariate_t(mean, shape, df=4).pdf(misfit) for mean, shape in accounts])
     density[2] *= matching.DISTURBED_FIT
     offset = memory[5] + exponent * matching.SWITCH * (1 - 2 * memory[5])
     begins, ends = matching.DISTURBANCE_BEGINS * (1 - memory[6]), matching.DISTURBANCE_ENDS * memory[6]
@@ -68,11 +72,13 @@ def plain_log_likelihood(field, place, heading, unsurveyed, exponent, memory):
     return np.log(prior @ (density / unsurveyed) ** exponent) / exponent
 
 
-@given(seeds, st.floats(0.001, 2), st.floats(1e-6, 0.1))
-def test_matching_equals_its_plain_twin(seed, exponent, unsurveyed):
+@given(seeds, st.floats(0.001, 2), st.floats(1e-6, 0.1), st.sampled_from([0, 2]))
+def test_matching_equals_its_plain_twin(seed, exponent, unsurveyed, skews):
     rng = np.random.default_rng(seed)
     field, heading = rng.normal(0, 3, 3), rng.uniform(-4, 4, 3)
-    places = np.hstack([rng.normal(0, 3, (3, 3)), rng.uniform(0.7, 4, (3, 2))])
+    places = np.hstack(
+        [rng.normal(0, 3, (3, 3)), rng.uniform(0.7, 4, (3, 2)), rng.uniform(-0.6, 0.6, (3, skews))]
+    )
     memory = rng.random((3, len(FIRST_MEMORY)))
     twin = [
         plain_log_likelihood(field, *row, unsurveyed, exponent, m)

@@ -89,7 +89,7 @@ def test_the_map_holds_the_field_within_its_own_spread(bundle):
 
 def test_the_map_doubts_itself_away_from_the_survey(bundle):
     inside, outside = FieldMap(bundle.senses[0]).at(np.array([[0.0, 0, 0], [30, 0, 0]]))
-    assert (outside[3:] > 4 * inside[3:]).all()
+    assert (outside[3:5] > 4 * inside[3:5]).all()
 
 
 def test_the_surveys_own_offset_and_lever_are_found(bundle):
