@@ -34,6 +34,7 @@ from tests.support.command import WAYFIX
 from tests.support.outing import PERIOD_S, START, Errand, Outing
 
 AREA_M2, ERRAND_S = 200.0, 60.0
+FAULT_S = (20.0, 30.0)  # a fault begins between these
 IN_ROOM_S = 15.0  # at least, for an errand into the unsurveyed room
 Ticks = list[list[Any]]
 PATH = click.Path(path_type=Path, resolve_path=True)
@@ -78,7 +79,7 @@ def into_last_room(errand: Errand) -> Errand:
 def trials(errand: Errand) -> Iterator[tuple[str, str | None, Any]]:
     """Each one's name, its right cause, and what makes its readings. The seed draws each fault's size."""
     rng = np.random.default_rng([errand.site.seed, errand.seed])
-    errand, direction = replace(errand, fault_s=rng.uniform(20, 30)), rng.normal(size=3)
+    errand, direction = replace(errand, fault_s=rng.uniform(*FAULT_S)), rng.normal(size=3)
     magnet = direction / np.linalg.norm(direction) * rng.uniform(20, 80), rng.uniform(5, 15)
     slip, late_s, carry_s = (rng.uniform(0, 0.5), rng.uniform(4, 8)), rng.uniform(1, 4), rng.uniform(4, 8)
     yield "uneventful", None, errand.uneventful
@@ -91,14 +92,14 @@ def trials(errand: Errand) -> Iterator[tuple[str, str | None, Any]]:
     yield "unsurveyed", "unsurveyed place", lambda: into_last_room(errand).uneventful()
 
 
-def inquiries(folder: Path, ticks: Ticks, bundle: Path) -> list[Inquiry]:
-    """Of each incident that the recorder wrote by itself. If there is none, it is asked for one."""
+def inquiries(folder: Path, ticks: Ticks, bundle: Path, until_s: float = 0.0) -> list[Inquiry]:
+    """Of each incident that the recorder wrote by itself. If none reaches `until_s`, it is asked for one."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     outing = Outing(folder, ticks, bundle_file=bundle).drive((len(ticks) - 1) * PERIOD_S)
     outing.recorder.close()
     config = load_config(outing.config_file)
-    if not recordings_of(config):
+    if not any(recording.span.end > START.timestamp() + until_s for recording in recordings_of(config)):
         outing.ask().finish()
     return [inquire(config, recording, recording.span) for recording in recordings_of(config)]
 
@@ -110,7 +111,7 @@ def report(name: str, found: list[Inquiry], right: str | None) -> Counter[str]:
         runs=1,
         named=int(right in kinds),
         with_false_cause=int(bool(kinds - {right})),
-        recorded_unasked=int("Someone asked" not in found[0].flight.summary.triggers[0][1]),
+        recorded_unasked=int("Someone asked" not in found[-1].flight.summary.triggers[0][1]),
     )
     if click.get_current_context().find_root().params["replay"]:
         tally["exact"] = int(all(i.replay.identical == i.replay.fixes > 0 for i in found))
@@ -130,7 +131,8 @@ def faults(work: Path, site_seed: int, first: int, routes: int, sensors: str) ->
     (whole, partial), tallies = trained(work, site, sensors), dict[str, Counter[str]]()
     for seed in range(first, first + routes):
         for name, right, sent in trials(Errand(ERRAND_S, tuple(sensors.split(",")), seed, site)):
-            found = inquiries(work / f"{name}{seed}", sent(), partial if name == "unsurveyed" else whole)
+            bundle = partial if name == "unsurveyed" else whole
+            found = inquiries(work / f"{name}{seed}", sent(), bundle, FAULT_S[1] + 5)
             tallies.setdefault(name, Counter()).update(report(f"{name}{seed}", found, right))
     for name, tally in tallies.items():
         click.echo(f"{name}: {dict(tally)}")

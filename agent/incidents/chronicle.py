@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LASTING_S = 1.0  # a sense's status flickers, so a change counts once it has lasted this long
-SEARCH_PATIENCE_S = 30.0
+MISFIT_PATIENCE_S, SEARCH_PATIENCE_S = 4.0, 30.0
 LEAST_JUMP_M = 1.0  # of a track that holds
 STANDINGS = {
     "used": "is in use",
@@ -43,12 +43,14 @@ class Chronicle(Part):
         self._last: Fix | None = None
         self._logged: dict[str, str] = {}  # each sense's status, from when it first spoke
         self._differs_t: dict[str, float] = {}
+        self._misfit_t: dict[str, float] = {}  # since when; infinite once it has been logged
         self._overdue_t = math.inf  # by when the first search should have ended
         self._has_tracked = False
 
     def tick(self, tick: Tick) -> None:
         self.senses = self._look_at_senses(tick.now)
-        self.events = [*self._changes_of_senses(tick.now), *self._changes_of_state(tick)]
+        self.events = self._changes_of_senses(tick.now) + self._lasting_misfits(tick.now)
+        self.events += self._changes_of_state(tick)
         self._last = tick.fix
         for event in self.events:
             log.log(logging.WARNING if event.is_incident else logging.INFO, "%s", event.text)
@@ -72,6 +74,18 @@ class Chronicle(Part):
                 self._logged[name] = status
                 text = f"The sense {name} {STANDINGS[status]}."
                 events.append(Event("sense", text, self._has_tracked and status in OUT_OF_USE))
+        return events
+
+    def _lasting_misfits(self, now: float) -> list[Event]:
+        """A passer-by sets a sense aside for a second or two. What lasts is another matter."""
+        events = []
+        for name, status in self.senses.items():
+            if status in ("used", "silent") or not self._has_tracked:
+                self._misfit_t.pop(name, None)
+            elif now - self._misfit_t.setdefault(name, now) >= MISFIT_PATIENCE_S:
+                self._misfit_t[name] = math.inf
+                text = f"The sense {name} has not fitted the survey for {MISFIT_PATIENCE_S:.0f} s."
+                events.append(Event("sense", text, True))
         return events
 
     def _changes_of_state(self, tick: Tick) -> list[Event]:

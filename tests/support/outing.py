@@ -3,7 +3,7 @@
 import datetime
 import math
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from unittest import mock
 
 import numpy as np
@@ -47,7 +47,7 @@ class Errand:
         return roam(self.site, on_lanes=False, seed=self.seed)
 
     def uneventful(self):
-        return self._sent(self.path)
+        return _uneventful(self)
 
     def stopped(self, kind="witmotion"):
         return self._spoilt(kind, lambda *_: None, self.fault_s)
@@ -114,6 +114,11 @@ class Errand:
             return spoil(stream, chunk) if stream.kind == kind and start < chunk.t < end else chunk
 
         return [[(s, spoilt) for s, c in tick if (spoilt := arriving(s, c))] for tick in self.uneventful()]
+
+
+@lru_cache(maxsize=1)
+def _uneventful(errand):
+    return errand._sent(errand.path)
 
 
 def _steps(body):

@@ -13,7 +13,7 @@ from agent.incidents.journal import WHEELS
 from agent.tools.why.cause import Cause
 from agent.tools.why.flight import Flight
 from agent.tools.why.times import Span
-from agent.tools.why.wheels import SHARES, Wheels
+from agent.tools.why.wheels import DRIFT, SHARES, Wheels
 from models.bundle import SURVEYED, Bundle
 from models.motion import MotionModel
 
@@ -25,6 +25,7 @@ LEAD_S = 4.0  # a track follows slipping wheels for a while, so the last good fi
 SLIP_LEAVES = 0.25  # of the miss, at most
 LIFTED_S = 2.0  # wheels that stood this long did not undercount
 BEYOND_M, BEYOND_S = 1.5, 2.0  # from every surveyed point
+BROKEN_SHARE = 0.25  # of the time; a track that is merely coarse stays whole
 REFOUND_S = 15.0  # a body that is put down on the survey is mostly found within this time
 
 
@@ -36,6 +37,7 @@ class Track:
         self._radius_m = np.nan_to_num(flight.poses[:, 3])
         self._is_broken = ~flight.is_tracking | self._parts_from_wheels()
         self.calm = self._calm_stretches()
+        self._drift = self.wheels.drift_within(self.calm, self._ticks(STEADY_S))
         self.causes: list[Cause] = []
         # x, y and a radius, wherever the body's place is beyond doubt; otherwise NaN.
         self.known = np.full((len(flight.t), 3), np.nan)
@@ -86,7 +88,7 @@ class Track:
                 return back
         if not is_soon_over and (cause := self._fits_nowhere(upset, is_found=bool(later))):
             return self._note(cause, upset.start, upset.stop)
-        if a is not None and later and self._is_displaced(a, later[0]):
+        if a is not None and later and self._is_displaced(a, later[0], self._drift):
             return self._note(self._displacement(a, later[0], self._flight.span(upset)), a, later[0])
         return upset.stop
 
@@ -102,7 +104,7 @@ class Track:
             if not (self.wheels.are_heard[a : b + 1].all() and self._is_comparable(a, b)):
                 return None
             miss_m = self.wheels.miss_m(a, b)
-            if not self._is_displaced(a, b) and (b == later[0] or miss_m < worst_m / 2):
+            if not self._is_displaced(a, b, self._drift) and (b == later[0] or miss_m < worst_m / 2):
                 return b
             worst_m = max(worst_m, miss_m)
         return None
@@ -140,7 +142,7 @@ class Track:
             parts[b] = self._flight.is_tracking[a] and self._is_displaced(a, b, radii=0.5)
         return parts
 
-    def _is_displaced(self, a: int, b: int, radii: float = 1.0) -> bool:
+    def _is_displaced(self, a: int, b: int, drift: float = DRIFT, radii: float = 1.0) -> bool:
         """Whether the fix at `b` is not where the body's own motion can have taken it from that at `a`."""
         flight, wheels = self._flight, self.wheels
         if not self._is_comparable(a, b):
@@ -148,7 +150,7 @@ class Track:
         slack_m = LEAST_MISS_M + radii * min(self._radius_m[a], self._radius_m[b])
         if wheels.are_heard[a : b + 1].all():
             is_turned = wheels.miss_rad(a, b) > LEAST_MISS_RAD + wheels.drift_rad(a, b)
-            return is_turned or wheels.miss_m(a, b) > slack_m + wheels.drift_m(a, b)
+            return is_turned or wheels.miss_m(a, b) > slack_m + drift * wheels.counted_m(a, b)
         return self._apart_m(a, b) > slack_m + self._motion.top_speed * (flight.now[b] - flight.now[a])
 
     def _displacement(self, a: int, b: int, span: Span) -> Cause:
@@ -160,7 +162,7 @@ class Track:
         miss_m, stood_s = wheels.miss_m(a, b), wheels.stood_s(a, b)
         shares = tuple(share for share in SHARES if share < 1 or stood_s < LIFTED_S)
         left_m, counted_m, made_m = wheels.best_slip(a, b, shares)
-        if left_m < SLIP_LEAVES * miss_m + wheels.drift_m(a, b) / 2:
+        if left_m < SLIP_LEAVES * miss_m + DRIFT / 2 * wheels.counted_m(a, b):
             return Cause(
                 "slipping wheels",
                 span,
@@ -218,7 +220,7 @@ class Track:
         is_strange = ~np.any([words == "used" for words in statuses.values()], axis=0)
         if is_strange.mean() > 0.5 and list(statuses) != ["magnetic"]:
             how = "were unlike the survey's"
-        elif not is_found:
+        elif not is_found and self._is_broken[upset].mean() > BROKEN_SHARE:
             how = "fitted no surveyed path"
         else:
             return None

@@ -11,6 +11,7 @@ from models.motion.path import Path
 from models.site.poses import wrap
 
 DRIFT = 0.1  # of the travel: sound wheels, and a heading that is a little off, miss by less
+LEAST_DRIFT, LEAST_TRAVEL_M = 0.05, 2.0
 STANDING_M_S = 0.02
 # A slip is sought as a stretch of time in which the body made only some share of what the wheels counted.
 SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.3, 1.6, 2.0)
@@ -54,8 +55,14 @@ class Wheels:
     def drift_rad(self, a: int, b: int) -> float:
         return DRIFT * float(np.abs(np.diff(self._heading[a : b + 1])).sum())
 
-    def drift_m(self, a: int, b: int) -> float:
-        return DRIFT * float(self.travel_m[b] - self.travel_m[a])
+    def counted_m(self, a: int, b: int) -> float:
+        return float(self.travel_m[b] - self.travel_m[a])
+
+    def drift_within(self, stretches: list[slice], ticks: int) -> float:
+        """The share of the travel to allow for, from how these wheels did where all was well."""
+        spans = [(b - ticks, b) for stretch in stretches for b in range(stretch.start + ticks, stretch.stop)]
+        shares = [self.miss_m(*s) / self.counted_m(*s) for s in spans if self.counted_m(*s) > LEAST_TRAVEL_M]
+        return float(np.clip(2 * np.median(shares), LEAST_DRIFT, DRIFT)) if shares else DRIFT
 
     def stood_s(self, a: int, b: int) -> float:
         elapsed_s = np.diff(self._flight.now[a : b + 1])

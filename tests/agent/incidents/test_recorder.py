@@ -118,7 +118,7 @@ def test_pictures_are_kept_only_if_configured(tmp_path, pictures):
 
 def test_each_change_of_state_is_logged_with_its_cause_even_with_the_recorder_off(tmp_path, caplog):
     caplog.set_level(logging.INFO, "agent.incidents")
-    ticks = Errand(25, ("intel5300", "odometry"), fault_s=15).stopped("intel5300")
+    ticks = Errand(16, ("intel5300", "odometry"), fault_s=10).stopped("intel5300")
     outing = Outing(tmp_path, ticks, "[recorder]\ndisk_mb = 0").finish()
     states = [fix.state for fix in outing.fixes]
     changes = [f"Now {new}, no longer {old}" for old, new in pairwise(states) if old != new]
