@@ -147,7 +147,7 @@ class Updates(Section, kw_only=True, frozen=True):
 
 class Recorder(Section, kw_only=True, frozen=True):
     disk_mb: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 200.0  # of incidents; 0 turns it off
-    memory_mb: Annotated[float, msgspec.Meta(ge=1, le=500)] = 10.0
+    memory_mb: Annotated[float, msgspec.Meta(ge=1, le=500)] = 8.0
     pictures: bool = False
 
 

@@ -1,9 +1,10 @@
 """The journal beside an incident's take: what the agent did with each chunk, and what it made of it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import msgspec
 import zstandard
@@ -17,6 +18,7 @@ from firmware_bridge.errors import UserError
 SUFFIX = ".journal"
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 30  # unpacked
+ARRAY_32 = b"\xdd"  # MessagePack's mark, which the array's length follows
 WHEELS = "odometry"  # is noted like a sense
 CLOCK = re.compile(r"clock is [\d.]+ s |: (stale|from the future)\.$")  # among the status's problems
 
@@ -65,45 +67,37 @@ class Summary(msgspec.Struct, kw_only=True):
     lacks_pictures: bool
 
 
-class _File(msgspec.Struct):
-    summary: Summary
-    entries: bytes
-
-
 def write_journal(path: Path, summary: Summary, encoded_entries: list[bytes]) -> None:
-    """It appears whole or not at all."""
-    packer = zstandard.ZstdCompressor(level=1, write_checksum=True).compressobj()
-    draft = path.with_suffix(".partial")
-    packed = b"".join([*map(packer.compress, _as_list(encoded_entries)), packer.flush()])
-    draft.write_bytes(msgspec.msgpack.encode(_File(summary, packed)))
-    keep_private(draft)
+    """A line of JSON, then the entries as a compressed MessagePack array. It appears whole or not at all."""
+    draft, packer = path.with_suffix(".partial"), zstandard.ZstdCompressor(level=1, write_checksum=True)
+    with draft.open("wb") as file:
+        keep_private(draft)
+        file.write(msgspec.json.encode(summary) + b"\n")
+        with packer.stream_writer(file, closefd=False) as packed:  # piece by piece, so that no copy is made
+            for piece in (ARRAY_32 + len(encoded_entries).to_bytes(4), *encoded_entries):
+                packed.write(piece)
     sync(draft)  # a robot that is lost often has its power cut
     draft.replace(path)
     sync(path.parent)
 
 
-def _as_list(encoded: list[bytes]) -> Iterable[bytes]:
-    """MessagePack's array of them, piece by piece, so that no copy of the whole is made."""
-    return [b"\xdd" + len(encoded).to_bytes(4), *encoded]
-
-
 def read_summary(path: Path) -> Summary:
-    return _read(path).summary
+    with _opened(path) as (summary, _):
+        return summary
 
 
 def read_entries(path: Path) -> list[Entry]:
-    try:
-        unpacked = zstandard.decompress(_read(path).entries, MAX_BYTES)
-        return msgspec.msgpack.decode(unpacked, type=list[Entry])
-    except (zstandard.ZstdError, msgspec.DecodeError) as error:
-        raise UserError(f"{path} is damaged ({error}). Delete it.") from None
+    with _opened(path) as (_, file):
+        return msgspec.msgpack.decode(zstandard.decompress(file.read(), MAX_BYTES), type=list[Entry])
 
 
-def _read(path: Path) -> _File:
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Summary, BinaryIO]]:
     try:
-        file = msgspec.msgpack.decode(path.read_bytes(), type=_File)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        with path.open("rb") as file:
+            summary = msgspec.json.decode(file.readline(), type=Summary)
+            if summary.format > FORMAT_VERSION:
+                raise UserError(f"{path} is of a newer wayfix. Upgrade this one.")
+            yield summary, file
+    except (zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UserError(f"{path} is damaged ({error}). Delete it.") from None
-    if file.summary.format > FORMAT_VERSION:
-        raise UserError(f"{path} is of a newer wayfix. Upgrade this one.")
-    return file

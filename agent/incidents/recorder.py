@@ -137,7 +137,8 @@ class FlightRecorder(Part):
             if not self._lacks_pictures:  # an engine remembers what its cameras last saw
                 entry.checkpoint = self._checkpoints.take(self.ring.checkpoint_room)
                 stretch.checkpoint_bytes = len(entry.checkpoint or b"")
-        self.ring.add(_encoded(entry), _encoded([arrival.chunk.data for arrival in arrivals]))
+        encoded = _ENCODER.encode(entry) if entry.checkpoint else _encoded(entry)  # too large to copy
+        self.ring.add(encoded, _encoded([arrival.chunk.data for arrival in arrivals]))
 
     def _number(self, stream: Stream) -> int:
         return self._streams.setdefault(str(stream), (len(self._streams), stream))[0]

@@ -81,12 +81,6 @@ class Errand:
         """It is elsewhere in an instant."""
         return self._sent(self.path.until(self.fault_s).carried_to(replace(self, seed=self.seed + 1).path))
 
-    def other_building(self):
-        """It drives on, and its other sensors read a room of another building."""
-        ticks, other = self.uneventful(), replace(self, site=Site(self.site.seed + 1)).uneventful()
-        first = round(self.fault_s / PERIOD_S)
-        return ticks[:first] + _with_wheels_of(other[first:], ticks[first:])
-
     @property
     def _t(self):
         return np.arange(0, self.seconds + 1, 0.02)

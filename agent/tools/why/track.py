@@ -35,6 +35,8 @@ class Track:
         self._motion = bundle.card.motion if bundle else MotionModel()
         self.wheels = Wheels(flight, self._motion.lever_m)
         self._radius_m = np.nan_to_num(flight.poses[:, 3])
+        usual_m = np.quantile(self._radius_m[flight.is_tracking], 0.25) if flight.is_tracking.any() else 0.0
+        self._is_sure = flight.is_tracking & (self._radius_m <= UNSURE * usual_m)
         self._is_broken = ~flight.is_tracking | self._parts_from_wheels()
         self.calm = self._calm_stretches()
         self._drift = self.wheels.drift_within(self.calm, self._ticks(STEADY_S))
@@ -48,14 +50,13 @@ class Track:
         self.causes.sort(key=lambda cause: cause.span)
 
     def _calm_stretches(self) -> list[slice]:
-        flight, radius_m = self._flight, self._radius_m
-        usual_m = np.quantile(radius_m[flight.is_tracking], 0.25) if flight.is_tracking.any() else 0.0
+        flight = self._flight
         stretches = [
             stretch
             for stretch in flight.spells(~self._is_broken, LAST_CALM_S)
             if stretch.stop - stretch.start >= self._ticks(CALM_S) or stretch.stop == len(flight.t)
         ]
-        return [stretch for stretch in stretches if np.median(radius_m[stretch]) <= UNSURE * usual_m]
+        return [stretch for stretch in stretches if self._is_sure[stretch].mean() >= 0.5]
 
     def _judge_upsets(self) -> None:
         judged = 0
@@ -86,7 +87,9 @@ class Track:
                 radius_m = np.full(back - a, self._radius_m[a] + self.wheels.miss_m(a, back))
                 self.known[a:back] = np.column_stack([reckoned.real, reckoned.imag, radius_m])
                 return back
-        if not is_soon_over and (cause := self._fits_nowhere(upset, is_found=bool(later))):
+        if not is_soon_over and (
+            cause := self._fits_nowhere(upset, is_found=bool(later) or self._is_sure[-1])
+        ):
             return self._note(cause, upset.start, upset.stop)
         if a is not None and later and self._is_displaced(a, later[0], self._drift):
             return self._note(self._displacement(a, later[0], self._flight.span(upset)), a, later[0])

@@ -5,7 +5,6 @@ import logging
 import pickle
 import threading
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 import zstandard
@@ -77,14 +76,13 @@ def test_a_stream_of_requests_is_written_seldom_and_the_disks_cap_holds(tmp_path
 
 
 def test_a_full_disk_leaves_no_debris_and_is_named_until_there_is_room(tmp_path, ticks, monkeypatch):
-    def no_room(path, data):
-        path.touch()
+    def no_room(path):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     outing = Outing(tmp_path, ticks).drive(1).ask().drive(2)
     before = set(outing.incidents.rglob("*"))
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", no_room)
+        patch.setattr("agent.incidents.journal.sync", no_room)
         outing.ask().drive(13)
     assert [fix.seq for fix in outing.fixes] == list(range(1, 131))
     assert "No space left on device" in str(outing.agent.status.problems)

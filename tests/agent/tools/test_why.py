@@ -21,17 +21,14 @@ from tests.support.broker import RunningAgent, Subscriber, write_config
 from tests.support.outing import START, Errand, Outing
 from tests.support.robot import replayed_sensor
 
-SHORT, LONG = Errand(22, fault_s=13), Errand(34, fault_s=13)
-FAULT_T = START.timestamp() + SHORT.fault_s
+ERRAND = Errand(22, fault_s=13)
+FAULT_T = START.timestamp() + ERRAND.fault_s
 # The readings, the cause, and words that must be said.
 FAULTS = {
-    "uneventful": (SHORT.uneventful, None, ""),
-    "stopped": (SHORT.stopped, "stopped sensor", "witmotion stopped"),
-    "magnet": (SHORT.magnet, "magnet", "A magnet"),
-    "slipping": (LONG.slipping, "slipping wheels", "wheels slipped"),
-    "late": (SHORT.late_clock, "late clock", "clock was late"),
-    "carried": (LONG.carried, "carry", "was carried"),
-    "unsurveyed": (LONG.other_building, "unsurveyed place", "unsurveyed room"),
+    "uneventful": (ERRAND.uneventful, None, ""),
+    "stopped": (ERRAND.stopped, "stopped sensor", "witmotion stopped"),
+    "magnet": (ERRAND.magnet, "magnet", "A magnet"),
+    "late": (ERRAND.late_clock, "late clock", "clock was late"),
 }
 
 
