@@ -20,7 +20,7 @@ from models.recording import Recording
 from scripts.accuracy import evaluated
 from scripts.benchmarks.timing import DATA
 from scripts.datasets import survey_at, wayfix
-from scripts.unlabelled_hospital import write_surveys, write_test
+from scripts.unlabelled_hospital import KINDS, write_surveys, write_test
 
 
 class Anchored(NamedTuple):
@@ -30,6 +30,7 @@ class Anchored(NamedTuple):
 
 
 HOSPITAL = "simulated-hospital/anchored"
+WITH_CSI = ("intel5300", *KINDS)
 SETS = {
     "aalto/anchored": Anchored("aalto/test", 30),
     "museum/anchored": Anchored("museum/test", 5),
@@ -75,8 +76,8 @@ def _children_s() -> float:
 def measure(work: Path, name: str, with_fixes: bool) -> str:
     own, mapped = SETS[name], work / f"{name}-mapped"
     if name == HOSPITAL and not (work / name).exists():
-        write_surveys(Hospital(), (work / name).parent)
-        write_test(Hospital(), work / own.test)
+        write_surveys(Hospital(), (work / name).parent, WITH_CSI)
+        write_test(Hospital(), work / own.test, WITH_CSI)
     survey = survey_at(work, name)
     if own.plan:
         wayfix("plan", survey, DATA / own.plan, "--force")

@@ -22,7 +22,12 @@ LONG_STOP_S = (5.0, 12.0)
 
 def survey_routes(hospital: Hospital) -> dict[str, Journey]:
     """By name: each corridor once each way, and each lift once between neighbouring floors."""
-    return dict([*_corridor_takes(hospital), *_lift_takes(hospital)])
+    return dict([*_corridor_takes(hospital, 0.0), *_lift_takes(hospital)])
+
+
+def further_routes(hospital: Hospital, tour: int) -> dict[str, Journey]:
+    """By name: each corridor once more each way, off the middle as errands are."""
+    return dict(_corridor_takes(hospital, LATER_ASIDE_M, tour))
 
 
 def later_routes(hospital: Hospital, visit: int) -> dict[str, Journey]:
@@ -50,14 +55,14 @@ def later_routes(hospital: Hospital, visit: int) -> dict[str, Journey]:
     return routes
 
 
-def _corridor_takes(hospital: Hospital) -> Iterator[tuple[str, Journey]]:
+def _corridor_takes(hospital: Hospital, aside_m: float, *salt: int) -> Iterator[tuple[str, Journey]]:
     for floor in hospital.floors:
-        rng = floor.rng("survey")
+        rng = floor.rng("survey", *salt)
         tour = _each_way_once(floor, rng)
         takes = max(2, math.ceil(len(tour) / CELLS_PER_TAKE))
         cuts = np.linspace(0, len(tour) - 1, takes + 1).astype(int)
         for number, (first, last) in enumerate(pairwise(cuts), 1):
-            driver = Driver(floor, tour[first], 0.0, rng)
+            driver = Driver(floor, tour[first], aside_m, rng)
             driver.follow(tour[first : last + 1])
             yield f"{floor.name}-route{number:02}", driver.journey()
 
