@@ -17,13 +17,13 @@ class Origin:
 
     name: str  # as in "nothing arrives from <name>"
     advice: str = ""  # causes of silence that lie on this path, and their cures
-    is_relay: bool = False
     is_cut_off: bool = False  # so `advice` is the whole cause, and the device is not to blame
-    clock: RelayClock | None = None
+    clock: RelayClock | None = None  # while a relay is heard
 
-    def why_silent(self, causes_in_the_device: str) -> str:
+    def explain(self, symptom: str, causes_in_the_device: str) -> str:
+        """`symptom` is how much arrives, such as "Nothing usable"."""
         causes = "" if self.is_cut_off else causes_in_the_device
-        return " ".join(filter(None, [f"Nothing usable arrives from {self.name}.", causes, self.advice]))
+        return " ".join(filter(None, [f"{symptom} arrives from {self.name}.", causes, self.advice]))
 
 
 @runtime_checkable

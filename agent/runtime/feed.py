@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 from agent.config import Stream
 from agent.runtime.beat import Beat
-from agent.runtime.health import Monitor, SensorHealth
+from agent.runtime.health import UNNAMED, Monitor, SensorHealth
 from agent.runtime.playback import LogEnded, Playback
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, MAX_WAIT_S, Chunk, Queueing, Transport
 from firmware_bridge.errors import UserError
 from firmware_bridge.kinds import device_of
+from firmware_bridge.origin import Named
 from firmware_bridge.readings import Reading
 
 log = logging.getLogger(__name__)
@@ -127,7 +128,8 @@ class Feed:
             self._dropped += self._transport_dropped + self._decoder.dropped
             self._transport_dropped = transport.dropped
             self._decoder = self._device.decoder(self.stream.settings)
-        self.monitor.opened(now := time.monotonic())
+        now = time.monotonic()
+        self.monitor.opened(now, transport.origin if isinstance(transport, Named) else UNNAMED)
         is_log = isinstance(transport, Playback)  # opening it again would play it again
         beat = self._beat if isinstance(transport, Queueing) and transport.can_wait else None
         while not self._stopping.is_set() and (is_log or not self.monitor.needs_reopening(now)):

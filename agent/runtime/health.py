@@ -9,6 +9,7 @@ import numpy as np
 
 from agent.runtime.strength import describe_signal
 from firmware_bridge.device import Device
+from firmware_bridge.origin import Origin, RelayClock
 from firmware_bridge.readings import Csi, Images, Magnetic, Reading
 
 SILENT_AFTER_S = 2.0
@@ -20,6 +21,7 @@ REOPEN_AFTER_S = 15.0
 RATE_MEMORY_S = 3.0
 # Noise keeps these from ever repeating. Odometry and signal strengths repeat whenever the body stands.
 NOISY = (Csi, Magnetic, Images)
+UNNAMED = Origin("the device")
 
 
 class SensorHealth(msgspec.Struct, frozen=True):
@@ -28,6 +30,7 @@ class SensorHealth(msgspec.Struct, frozen=True):
     dropped: dict[str, int]
     problem: str | None = None  # the likely cause, and the cure
     signal: str | None = None  # its strength, for people to read
+    relay: RelayClock | msgspec.UnsetType = msgspec.UNSET  # while a relay is heard
 
 
 class Monitor:
@@ -35,6 +38,7 @@ class Monitor:
 
     def __init__(self, device: Device) -> None:
         self._device = device
+        self._origin = UNNAMED
         self.patience_s = max(SILENT_AFTER_S, 1 / device.min_rate_hz)
         self._memory_s = max(RATE_MEMORY_S, self.patience_s)
         self._newest: dict[tuple, tuple[float, Reading]] = {}
@@ -52,7 +56,8 @@ class Monitor:
         if self._silent_t == math.inf:
             self._silent_t = now + OPENING_S
 
-    def opened(self, now: float) -> None:
+    def opened(self, now: float, origin: Origin = UNNAMED) -> None:
+        self._origin = origin
         if self._opened_t == -math.inf:
             self._silent_t = now + max(self.patience_s, FIRST_READING_S)
         self._opened_t = now
@@ -80,9 +85,9 @@ class Monitor:
                 self._dropped_t[cure] = now
             self._drops[reason] = dropped[reason]
 
-    def why_silent(self, now: float) -> str:
+    def why_silent(self, now: float, symptom: str = "Nothing usable") -> str:
         cures = (cure for cure, t in list(self._dropped_t.items()) if now - t < self.patience_s)
-        return next(cures, self._device.when_silent or "Nothing arrives.")
+        return self._origin.explain(symptom, next(cures, self._device.when_silent))
 
     @property
     def steady_rate_hz(self) -> float:
@@ -101,6 +106,9 @@ class Monitor:
         return now - max(self._opened_t, self._varied_t) > max(REOPEN_AFTER_S, self.patience_s)
 
     def health(self, now: float, dropped: dict[str, int]) -> SensorHealth:
+        return msgspec.structs.replace(self._judged(now, dropped), relay=self._origin.clock or msgspec.UNSET)
+
+    def _judged(self, now: float, dropped: dict[str, int]) -> SensorHealth:
         if self.has_ended:
             return SensorHealth("ended", 0.0, dropped, "The log has been played to its end.")
         if self.failure:
@@ -116,7 +124,7 @@ class Monitor:
             stuck = "It repeats the same readings. Unplug it and plug it in again."
             return SensorHealth("stuck", rate_hz, dropped, stuck)
         if flowing_s > self._memory_s and rate_hz < least_hz:
-            slow = f"It should give at least {least_hz:g} readings a second. {self.why_silent(now)}"
-            return SensorHealth("slow", rate_hz, dropped, slow)
+            slow = f"It should give at least {least_hz:g} readings a second."
+            return SensorHealth("slow", rate_hz, dropped, f"{slow} {self.why_silent(now, 'Too little')}")
         newest = [reading for t, reading in list(self._newest.values()) if now - t < self.patience_s]
         return SensorHealth("ok", rate_hz, dropped, signal=describe_signal(newest))

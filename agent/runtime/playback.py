@@ -7,6 +7,7 @@ from pathlib import Path
 from agent.config import Stream
 from agent.runtime.logs import read_log
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk
+from firmware_bridge.origin import Origin
 
 
 class LogEnded(Exception):
@@ -18,6 +19,7 @@ class Playback:
 
     def __init__(self, stream: Stream, file: Path, epoch: float) -> None:
         self.dropped: Counter[str] = Counter()
+        self.origin = Origin(str(file), "The log was recorded so.", is_cut_off=True)
         self._chunks = read_log(stream, file, epoch, self.dropped)
         self._next = next(self._chunks, None)
 

@@ -206,6 +206,10 @@ def _judge(name: str, health: SensorHealth) -> Iterator[Finding]:
         yield Finding("note", name, health.problem or "It is being opened.")
     else:
         yield Finding("FAIL", name, f"{health.state.capitalize()}. {health.problem}")
+    if health.relay:
+        offset_s, round_trip_ms = health.relay.clock_offset_s, 1e3 * health.relay.round_trip_s
+        clock = f"Its clock is off by {offset_s:+.3f} s, which is corrected."
+        yield Finding("ok", f"{name}'s relay", f"It answers in {round_trip_ms:.1f} ms. {clock}")
     if health.dropped:
         yield Finding(
             "note", name, f"Dropped: {', '.join(f'{n} {why}' for why, n in health.dropped.items())}."

@@ -91,7 +91,7 @@ def test_beacons_are_heard_again_and_again_and_passers_by_never(bluez):
         address_number(address): -61 - n for n, address in enumerate(BEACONS)
     }
     assert len(rssi) > 2 * len(BEACONS) and began < rssi.t[0] < rssi.t[-1] < time.monotonic()
-    assert bluez.filters[0] == {"Transport": ("s", "le"), "DuplicateData": ("b", True)}
+    assert bluez.filters[0] == {"Transport": ("s", "le"), "DuplicateData": ("b", True), "RSSI": ("n", -120)}
     assert not bluez.is_discovering
 
 

@@ -152,7 +152,7 @@ def test_after_the_documented_set_up_only_the_firmware_is_heard(request):
         subprocess.run("ip link set wlan0 up", shell=True, check=True)
         chip.send(ours)
         assert transport.read(0.05) is None
-        (cure,) = re.findall("`sudo (.*?)`", transport.origin.why_silent(""))
+        (cure,) = re.findall("`sudo (.*?)`", transport.origin.advice)
         assert cure in page
 
         subprocess.run(["sh", "-ec", radio_tools + re.search(r"(?s)```sh(.*?)```", page)[1]], check=True)

@@ -172,7 +172,7 @@ def test_a_relay_that_does_not_get_through_is_explained(relay):
         closing(nexmon.DEVICE.connect(nexmon.DEVICE.settings(relay=relay))) as transport,
         socket.socket(type=socket.SOCK_DGRAM) as sock,
     ):
-        advice = transport.origin.why_silent(nexmon.DEVICE.when_silent)
+        advice = transport.origin.explain("Nothing", nexmon.DEVICE.when_silent)
         assert f"address and port {transport.port}" in advice and "makecsiparams" not in advice
         for link, cure in (
             (Link(KEY[::-1], "nexmon"), f"copy of {relay.key_file}"),
@@ -223,7 +223,7 @@ def test_the_relay_itself_forwards_both_radios(request, relay):
     ):
         read_until(transport, lambda: transport.origin.clock)
         assert abs(transport.origin.clock.clock_offset_s) <= transport.origin.clock.round_trip_s / 2 + 0.05
-        assert "makecsiparams" in transport.origin.why_silent("makecsiparams")
+        assert "makecsiparams" in transport.origin.explain("Nothing", "makecsiparams")
         with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_UDP) as wiretap:
             for count in (1, 2, 7):
                 driver.send(frame_record(ONE, b"a secret") + csi_record(h, 1000 * count, count))

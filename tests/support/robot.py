@@ -154,14 +154,14 @@ class Esp32Board(AbstractContextManager):
 
 class NexmonFirmware(AbstractContextManager):
     def __init__(self, folder):
-        self._socket, self._port = socket.socket(type=socket.SOCK_DGRAM), free_port(socket.SOCK_DGRAM)
+        self._socket, self.port = socket.socket(type=socket.SOCK_DGRAM), free_port(socket.SOCK_DGRAM)
         self.table = (
-            f'[[sensor]]\nkind = "nexmon"\nhost = "127.0.0.1"\nport = {self._port}\n{links_of("nexmon")}\n'
+            f'[[sensor]]\nkind = "nexmon"\nhost = "127.0.0.1"\nport = {self.port}\n{links_of("nexmon")}\n'
         )
 
     def send(self, chunk):
         for datagram in nexmon.datagrams(chunk.data):
-            self._socket.sendto(datagram, ("127.0.0.1", self._port))
+            self._socket.sendto(datagram, ("127.0.0.1", self.port))
 
     def __exit__(self, *exception):
         self._socket.close()

@@ -20,7 +20,7 @@ from firmware_bridge.devices.beacons.advertisements import is_beacon, keeps_its_
 from firmware_bridge.devices.beacons.settings import BeaconSettings
 from firmware_bridge.devices.wifi.table import address_number
 from firmware_bridge.errors import UserError
-from firmware_bridge.logs.tables import table_chunk
+from firmware_bridge.logs.tables import WEAKEST_DBM, table_chunk
 from firmware_bridge.origin import Origin
 
 # A beacon counts once in this time, since BlueZ may announce each field of one advertisement apart.
@@ -52,8 +52,9 @@ class Listener:
         self.origin = Origin(f"the Bluetooth adapter {settings.adapter or 'that is on'}")
         self._any_device = settings.any_device
         self._heard: dict[int, tuple[float, int]] = {}  # address -> time and dBm
-        # Otherwise BlueZ is silent about a beacon for as long as its strength stays the same.
-        bluez: BlueZScannerArgs = {"filters": {"DuplicateData": True}}
+        # Otherwise BlueZ is silent about a beacon for as long as its strength stays the same. Without a
+        # limit on the strength, however low, it may also hide every change of less than 8 dB.
+        bluez: BlueZScannerArgs = {"filters": {"DuplicateData": True, "RSSI": int(WEAKEST_DBM)}}
         if settings.adapter:
             bluez["adapter"] = settings.adapter
         self._scanner = BleakScanner(self._hear, bluez=bluez)

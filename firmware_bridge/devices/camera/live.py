@@ -12,6 +12,7 @@ from firmware_bridge.devices.camera.paths import NO_FRAMES, find_camera
 from firmware_bridge.devices.camera.pictures import UNREADABLE, encode_picture
 from firmware_bridge.devices.camera.settings import CameraSettings
 from firmware_bridge.errors import UserError
+from firmware_bridge.origin import Origin
 
 MJPG = cv2.VideoWriter.fourcc(*"MJPG")
 # Small frames leave USB bandwidth for other cameras. A slower stream would allow long, blurred exposures.
@@ -30,6 +31,7 @@ class Camera:
     def __init__(self, settings: CameraSettings) -> None:
         self.dropped: Counter[str] = Counter()
         self._path = find_camera(settings.path)
+        self.origin = Origin(f"the camera at {self._path}")
         self._pacer = Pacer(settings.rate_hz)
         self._changed = threading.Condition()
         self._newest: Chunk | None = None

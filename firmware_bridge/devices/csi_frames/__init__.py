@@ -40,7 +40,7 @@ DEVICE = Device(
     recognises=npz.recognises,
     connect=FrameListener,
     when_silent=(
-        "No CSI frame arrives. Check the sender's address and port, and the firewall; "
+        "Check the sender's address and port, and the firewall; "
         "a sender on another machine needs `host` set to an address of this one."
     ),
 )

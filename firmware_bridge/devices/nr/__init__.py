@@ -23,10 +23,6 @@ RADIO = replace(
     recognises=lambda head: False,
     connect=radio.connect,
     discover=soapy.discover,
-    when_silent=(
-        "No IQ arrives, or the cell is out of range. Check the antenna and frequency_hz; for ZeroMQ, that "
-        'the server runs and that zmq_socket suits it: "req" for a REP socket, "sub" for PUB. '
-        "GNU Radio needs pass_tags off, and srsRAN's gNB waits for samples on its rx_port."
-    ),
+    when_silent="It gives no IQ, or the cell is out of range. Check the antenna and frequency_hz.",
     access=radio.access,
 )

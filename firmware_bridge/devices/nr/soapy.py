@@ -54,7 +54,7 @@ class SoapySource:
                 self._undo = undo.pop_all()
         except (RuntimeError, ValueError) as error:
             raise UserError(
-                f"SoapySDR cannot open the radio {settings.soapy!r}: {error}. "
+                f"SoapySDR cannot open {radio}: {error}. "
                 "`SoapySDRUtil --find` lists the radios it has drivers and permission for."
             ) from error
 

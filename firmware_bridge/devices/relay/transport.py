@@ -29,7 +29,6 @@ class RelayTransport(UdpTransport):
         self._sender, self._missed = "", 0
         self._newest_t = self._used_t = -math.inf
         self._obstacle, self._obstacle_t = "", -math.inf
-        self.origin.is_relay = True
         self._describe(time.monotonic())
 
     def read(self, timeout_s: float) -> Chunk | None:

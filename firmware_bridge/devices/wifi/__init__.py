@@ -19,10 +19,7 @@ DEVICE = Device(
     read_log=read_log,
     connect=_connect,
     discover=lambda: [{"interface": name} for name in wireless_interfaces()[:1]],
-    when_silent=(
-        "No scan has found an access point. Switch Wi-Fi on (`nmcli radio wifi on`), "
-        "and check that `nmcli device wifi rescan` works for this user."
-    ),
+    when_silent="No scan has found an access point. Switch Wi-Fi on (`nmcli radio wifi on`).",
     min_rate_hz=1 / (MAX_SCAN_INTERVAL_S + 30),  # one access point, and a scan that starts late
     access=lambda settings: Access(address_families=("AF_NETLINK",), polkit_actions=(SCAN_ACTION,)),
     encoding="json",

@@ -9,6 +9,7 @@ from firmware_bridge.devices.witmotion.protocol import Family, Frame, Framer, Re
 from firmware_bridge.devices.witmotion.records import group_records, record_bytes
 from firmware_bridge.devices.witmotion.settings import DEFAULT_RATE_HZ, WitMotionSettings
 from firmware_bridge.errors import UserError
+from firmware_bridge.origin import Origin
 
 # Bytes gather for this long between reads, since a read costs more than the frames in it.
 # It is also how often the BLE family is polled for the field.
@@ -19,7 +20,7 @@ SILENCE_S = 2.5
 class WitMotion:
     def __init__(self, settings: WitMotionSettings) -> None:
         self.dropped: Counter[str] = Counter()
-        self._port = settings.port
+        self._port, self.origin = settings.port, Origin(settings.port)
         self._link = Link(settings.port)
         try:
             self._family = self._link.find(settings.baud)

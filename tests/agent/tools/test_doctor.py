@@ -1,10 +1,20 @@
+import socket
+import threading
+import time
+from contextlib import suppress
+
 import pytest
 
+from agent.config import Stream
+from agent.tools import doctor as examination
 from agent.updates.bundles import Store
+from firmware_bridge.devices import nexmon
+from firmware_bridge.devices.relay.settings import Relay
 from tests.support.broker import RunningAgent, Subscriber, free_port, write_config
 from tests.support.bundles import install, variant
 from tests.support.command import wayfix
 from tests.support.fake_witmotion import FakeWitMotion
+from tests.support.relay import Link
 from tests.support.robot import FeitCsiServer, NexmonFirmware, Robot, replayed_sensor
 
 
@@ -55,6 +65,39 @@ def test_each_failure_gets_its_cure(small_site, tmp_path):
     }.items():
         assert cure in found[f"FAIL  {subject}"]
     assert "ok    feitcsi" in found
+    assert f"UDP port {silent.port} of 127.0.0.1" in found["FAIL  nexmon"]
+
+
+def test_a_relay_is_told_from_its_radio_and_its_clock_is_measured(tmp_path, monkeypatch):
+    monkeypatch.setattr(examination, "PATIENCE_S", 2.0)
+    (key := tmp_path / "relay.key").write_bytes(b"k" * 32)
+    ports = {name: free_port(socket.SOCK_DGRAM) for name in ("heard", "absent")}
+    streams = [
+        Stream(
+            "nexmon",
+            nexmon.DEVICE.settings(name=name, relay=Relay(key_file=str(key), host="127.0.0.1", port=port)),
+        )
+        for name, port in ports.items()
+    ]
+    link, done = Link(key.read_bytes(), "nexmon"), threading.Event()
+
+    def beat_an_hour_ahead():
+        with socket.socket(type=socket.SOCK_DGRAM) as sock:
+            sock.settimeout(0.5)
+            while not done.wait(0.05):
+                sock.sendto(
+                    link.report(b"", round(1e6 * (time.time() + 3600))), ("127.0.0.1", ports["heard"])
+                )
+                with suppress(TimeoutError):
+                    link.hear(sock.recv(99), round(1e6 * (time.time() + 3600)))
+
+    threading.Thread(target=beat_an_hour_ahead, daemon=True).start()
+    found = {finding.subject: finding.text for finding in examination._sensors(streams)}
+    done.set()
+    assert "behind the relay at 127.0.0.1" in found["nexmon/heard"] and "nexutil" in found["nexmon/heard"]
+    assert float(found["nexmon/heard's relay"].split("off by ")[1].split()[0]) == pytest.approx(3600, abs=0.5)
+    assert f"address and port {ports['absent']}" in found["nexmon/absent"]
+    assert "nexutil" not in found["nexmon/absent"] and "nexmon/absent's relay" not in found
 
 
 def test_a_running_agent_is_asked_and_keeps_its_sensors(small_site, broker, tmp_path):
