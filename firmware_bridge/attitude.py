@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from firmware_bridge.logs.unit_checks import GRAVITY_RANGE_M_S2
+from firmware_bridge.logs.units import GRAVITY_RANGE_M_S2
 
 LEVEL_DEG = 3.0  # an accelerometer's own bias is worth up to this much
 SIDE_DEG = (70.0, 110.0)

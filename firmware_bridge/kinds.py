@@ -3,34 +3,58 @@
 import difflib
 from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
 from firmware_bridge.device import Device
 from firmware_bridge.errors import UserError
 from firmware_bridge.foreign import refuse_foreign
+from firmware_bridge.readings import (
+    Anchors,
+    Csi,
+    Images,
+    Inertial,
+    Magnetic,
+    Odometry,
+    Pressure,
+    Reading,
+    Rssi,
+    Truth,
+)
 
-# kind -> "module:attribute" under firmware_bridge
+
+class Kind(NamedTuple):
+    gives: type[Reading]  # beside its device's `extras`
+    device: str  # "module:attribute" under firmware_bridge
+
+
 KINDS = {
-    "intel5300": "devices.intel5300:DEVICE",
-    "esp32": "devices.esp32:DEVICE",
-    "nexmon": "devices.nexmon:DEVICE",
-    "feitcsi": "devices.feitcsi:DEVICE",
-    "csi": "devices.csi_frames:DEVICE",
-    "sigmf": "devices.nr:SIGMF",
-    "nr": "devices.nr:RADIO",
-    "witmotion": "devices.witmotion:DEVICE",
-    "camera": "devices.camera:DEVICE",
-    "images": "devices.camera:IMAGE_LIST",
-    "wifi": "devices.wifi:DEVICE",
-    "rssi": "devices.wifi:RSSI_TABLE",
-    "beacons": "devices.beacons:DEVICE",
-    "magnetic": "logs.tables:MAGNETIC",
-    "imu": "logs.tables:IMU",
-    "pressure": "logs.tables:PRESSURE",
-    "odometry": "logs.tables:ODOMETRY",
-    "truth": "logs.tables:TRUTH",
-    "anchors": "logs.tables:ANCHORS",
+    "intel5300": Kind(Csi, "devices.intel5300:DEVICE"),
+    "esp32": Kind(Csi, "devices.esp32:DEVICE"),
+    "nexmon": Kind(Csi, "devices.nexmon:DEVICE"),
+    "feitcsi": Kind(Csi, "devices.feitcsi:DEVICE"),
+    "csi": Kind(Csi, "devices.csi_frames:DEVICE"),
+    "sigmf": Kind(Csi, "devices.nr:SIGMF"),
+    "nr": Kind(Csi, "devices.nr:RADIO"),
+    "witmotion": Kind(Magnetic, "devices.witmotion:DEVICE"),
+    "camera": Kind(Images, "devices.camera:DEVICE"),
+    "images": Kind(Images, "devices.camera:IMAGE_LIST"),
+    "wifi": Kind(Rssi, "devices.wifi:DEVICE"),
+    "rssi": Kind(Rssi, "devices.wifi:RSSI_TABLE"),
+    "beacons": Kind(Rssi, "devices.beacons:DEVICE"),
+    "magnetic": Kind(Magnetic, "logs.tables:MAGNETIC"),
+    "imu": Kind(Inertial, "logs.tables:IMU"),
+    "pressure": Kind(Pressure, "logs.tables:PRESSURE"),
+    "odometry": Kind(Odometry, "logs.tables:ODOMETRY"),
+    "truth": Kind(Truth, "logs.tables:TRUTH"),
+    "anchors": Kind(Anchors, "logs.tables:ANCHORS"),
 }
-LABEL_KINDS = ("truth", "anchors")
+
+
+def kinds_giving(*types: type[Reading]) -> tuple[str, ...]:
+    return tuple(name for name, kind in KINDS.items() if kind.gives in types)
+
+
+LABEL_KINDS = kinds_giving(Truth, Anchors)
 
 
 def device_of(kind: str) -> Device:
@@ -38,7 +62,7 @@ def device_of(kind: str) -> Device:
         nearest = difflib.get_close_matches(kind, KINDS, n=1)
         cure = f"Did you mean {nearest[0]!r}?" if nearest else f"The kinds are {', '.join(KINDS)}."
         raise UserError(f"Unknown kind {kind!r}. {cure}")
-    module, attribute = KINDS[kind].split(":")
+    module, attribute = KINDS[kind].device.split(":")
     return getattr(import_module(f"firmware_bridge.{module}"), attribute)
 
 

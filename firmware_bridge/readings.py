@@ -37,6 +37,9 @@ class Reading:
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         return replace(self, **{field: getattr(self, field)[rows] for field in ("t", *self.ROWS)})
 
+    def in_time_order(self) -> Self:
+        return self if (np.diff(self.t) >= 0).all() else self[np.argsort(self.t, kind="stable")]
+
     @property
     def source(self) -> tuple:
         """Readings with equal sources can be joined."""
@@ -58,8 +61,7 @@ def joined_by_source(readings: Iterable[Reading]) -> list[Reading]:
     by_source = defaultdict(list)
     for reading in readings:
         by_source[reading.source].append(reading)
-    joined = (batches[0].join(batches) for batches in by_source.values())
-    return [one if (np.diff(one.t) >= 0).all() else one[np.argsort(one.t, kind="stable")] for one in joined]
+    return [batches[0].join(batches).in_time_order() for batches in by_source.values()]
 
 
 @dataclass(slots=True, kw_only=True, eq=False)

@@ -34,7 +34,7 @@ def import_(
     """Turn logs listed in a manifest, or a ROS bag, into a survey; or merge two surveys."""
     from agent.survey.header import HEADER
     from agent.survey.importing import import_takes
-    from agent.survey.manifest import Manifest, plan_bag, read_manifest
+    from agent.survey.manifest import Manifest, bag_as_take, read_manifest
     from agent.survey.merging import copy_survey, merge
     from agent.survey.store import Survey, extend_survey, new_survey
     from firmware_bridge.devices.rosbag import is_bag
@@ -65,7 +65,9 @@ def import_(
             summary = copy_survey(original, survey, prefix)
     else:
         settings = dict(option.partition("=")[::2] for option in options)
-        manifest = Manifest([plan_bag(source, visit, settings)]) if is_bag(source) else read_manifest(source)
+        manifest = (
+            Manifest([bag_as_take(source, visit, settings)]) if is_bag(source) else read_manifest(source)
+        )
         with extend_survey(output) if add else new_survey(output, force, manifest.frame) as survey:
             summary = import_takes(manifest, survey)
     click.echo(json.dumps(summary.as_json()) if as_json else summary)

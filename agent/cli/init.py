@@ -26,7 +26,7 @@ def init(
     """Find the attached sensors, and write a commented configuration."""
     from agent.config import Config, convert, user_config
     from agent.files import write_atomically
-    from agent.survey.editing import checked_name
+    from agent.survey.labels import checked_name
     from agent.tools import setup
 
     if simulated and kinds:

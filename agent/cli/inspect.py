@@ -18,7 +18,7 @@ def inspect(
 ) -> None:
     """Say what a log, ROS bag, take, survey or bundle holds."""
     from agent.files import write_atomically
-    from agent.tools.inspection.files import inspect_path
+    from agent.tools.inspection.identify import inspect_path
 
     if plot:
         if plot.suffix.lower() != ".png":

@@ -169,7 +169,7 @@ def list_takes(folder: Path, removed: bool, as_json: bool) -> None:
     import msgspec
 
     from agent.progress import progress
-    from agent.survey.editing import entry_of, table
+    from agent.survey.listing import entry_of, table
     from agent.survey.store import KEPT, REMOVED, Survey
 
     files = Survey.open(folder).take_files(REMOVED if removed else KEPT)
@@ -223,7 +223,7 @@ def anchor(folder: Path, number: int, moment: str, **where: Any) -> None:
 def anchors(folder: Path) -> None:
     """List the anchors. `list --json` has them too."""
     from agent.progress import progress
-    from agent.survey.editing import anchor_table, entry_of
+    from agent.survey.listing import anchor_table, entry_of
     from agent.survey.store import Survey
 
     files = Survey.open(folder).take_files()
@@ -265,12 +265,12 @@ def set_floor(folder: Path, floor: str) -> None:
 @click.pass_obj
 def remove(folder: Path, numbers: tuple[int, ...]) -> None:
     """Remove takes. `restore` undoes it."""
-    from agent.survey import editing
+    from agent.survey import editing, labels
     from agent.survey.store import Survey
 
     editing.remove(Survey.open(folder), list(numbers))
     listed = " ".join(map(str, numbers))
-    click.echo(f"Removed {editing.counted(len(numbers), 'take')}. `restore {listed}` undoes that.")
+    click.echo(f"Removed {labels.counted(len(numbers), 'take')}. `restore {listed}` undoes that.")
 
 
 @survey.command(epilog="Example: wayfix survey lab.survey restore")

@@ -18,7 +18,6 @@ from agent.estimator.fix import Fix
 from agent.runtime.beat import Beat
 from agent.runtime.clock import unix_from_monotonic
 from agent.runtime.feed import READ_TIMEOUT_S, Arrival, Feed
-from agent.runtime.fit import Fit
 from agent.runtime.layout import KINDS_OF
 from agent.runtime.mqtt.connection import Connection
 from agent.runtime.mqtt.inputs import Inputs
@@ -26,6 +25,7 @@ from agent.runtime.mqtt.messages import Hint, Status
 from agent.runtime.mqtt.topics import device_topic
 from agent.runtime.part import Part, Tick
 from agent.runtime.rehearsal import rehearse
+from agent.runtime.sensor_watch import SensorWatch
 from agent.runtime.throttle import Throttle, most_packets_hz
 from firmware_bridge.readings import Odometry, Reading
 from firmware_bridge.suspend import SuspendWatch
@@ -46,7 +46,7 @@ class Agent:
         self.config, self.feeds, self.simulated = config, feeds, simulated or config.simulated
         self.engine = Engine(bundle, config.rate_hz, max_radius_m=config.max_radius_m)
         self.on_fix: list[Callable[[Fix], None]] = []
-        self.parts: list[Part] = [Fit(self)]
+        self.parts: list[Part] = [SensorWatch(self)]
         self._cameras = [Throttle(feed) for feed in feeds if feed.stream.kind in KINDS_OF["camera"]]
         self._others = [Throttle(feed) for feed in feeds if feed.stream.kind not in KINDS_OF["camera"]]
         self.status: Status | None = None  # the last published

@@ -6,17 +6,14 @@ from typing import Any
 import msgspec
 
 from agent.config import Stream
+from agent.estimator.replay import SENSOR_OF
 from firmware_bridge.devices.packets.links import LinkSettings
 from firmware_bridge.errors import UserError
+from firmware_bridge.kinds import kinds_giving
 from models.bundle import Bundle
 from models.senses.csi.links import Link
 
-KINDS_OF = {
-    "csi": ("intel5300", "esp32", "nexmon", "feitcsi", "csi", "sigmf", "nr"),
-    "magnetic": ("witmotion", "magnetic"),
-    "camera": ("camera", "images"),
-    "rssi": ("wifi", "beacons", "rssi"),
-}
+KINDS_OF = {sensor: kinds_giving(reading) for reading, sensor in SENSOR_OF.items()}
 # These kinds always give this many subcarriers, and no other hardware does.
 SUBCARRIERS = {"intel5300": 30, "sigmf": 60, "nr": 60}
 

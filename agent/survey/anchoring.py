@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from agent.config import Spot
 from agent.survey.anchors import Anchor, has_gaps_in_floors
-from agent.survey.editing import changing_anchors, counted
+from agent.survey.editing import changing_anchors
+from agent.survey.labels import counted
 from agent.survey.store import Survey
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Truth

@@ -1,136 +1,91 @@
-"""Copying log files into takes, and counting what they hold."""
+"""Copying log files into takes, and checking that each take's files are on one clock."""
 
 import heapq
 import itertools
 import logging
 import math
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from agent.config import Stream
 from agent.progress import progress
 from agent.runtime.logs import LogFile
-from agent.survey.editing import counted
-from agent.survey.manifest import Manifest, TakePlan
+from agent.survey.import_summary import Summary
+from agent.survey.manifest import ListedTake, Manifest
 from agent.survey.plans import save_plan
 from agent.survey.store import Survey
 from agent.survey.take import TakeInfo
-from firmware_bridge.attitude import describe_tilts, tilt_deg
+from firmware_bridge.attitude import tilt_deg
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk
 from firmware_bridge.errors import NothingHeard, UserError
 from firmware_bridge.floors import in_floor_order
-from firmware_bridge.kinds import LABEL_KINDS, device_of
-from firmware_bridge.readings import Inertial, Reading, Truth
+from firmware_bridge.kinds import LABEL_KINDS, device_of, kinds_giving
+from firmware_bridge.readings import Inertial, Odometry, Pressure
 
 log = logging.getLogger(__name__)
 
 MAX_TAKE_S = 7 * 24 * 3600
 ANCHOR_SLACK_S = 60.0  # a take's only anchor may come before a slow sensor's first reading
+AUXILIARY_KINDS = (*LABEL_KINDS, *kinds_giving(Odometry, Pressure))  # they recognise no place
 
 Spans = dict[str, tuple[float, float]]
 
 
-@dataclass
-class Summary:
-    takes: int = 0
-    readings: int = 0
-    dropped: Counter[str] = field(default_factory=Counter)
-    bounds: list[float] | None = None  # of the labels: x0, y0, x1, y1
-    floors: list[str] = field(default_factory=list)
-    tilts_deg: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # by sensor and file
-
-    def count(self, reading: Reading, kind: str) -> None:
-        if isinstance(reading, Truth):
-            self.cover(reading.pose[:, :2])
-        elif not isinstance(reading, device_of(kind).extras):
-            self.readings += len(reading)
-
-    def cover(self, points: np.ndarray) -> None:
-        if self.bounds:
-            points = np.vstack([points, np.reshape(self.bounds, (2, 2))])
-        self.bounds = [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "takes": self.takes,
-            "readings": self.readings,
-            "dropped": dict(+self.dropped),
-            "bounds": self.bounds,
-        } | {key: value for key, value in (("floors", self.floors), ("attitudes", self.attitudes)) if value}
-
-    @property
-    def attitudes(self) -> dict[str, str]:
-        return {sensor: describe_tilts(tilts) for sensor, tilts in self.tilts_deg.items()}
-
-    def __str__(self) -> str:
-        labels = (
-            "x {0:.2f} to {2:.2f} m, y {1:.2f} to {3:.2f} m".format(*self.bounds)
-            if self.bounds
-            else "no coordinates"
-        )
-        losses = (f"dropped {count}: {reason}" for reason, count in (+self.dropped).most_common())
-        totals = [counted(self.takes, "take"), counted(self.readings, "reading"), labels]
-        floors = [f"floors: {', '.join(self.floors)}"] if self.floors else []
-        attitudes = (f"{sensor} is {attitude}" for sensor, attitude in self.attitudes.items())
-        return "\n".join([", ".join(totals), *floors, *attitudes, *losses])
-
-
 def import_takes(manifest: Manifest, survey: Survey) -> Summary:
-    for floor, floor_plan in manifest.floor_plans.items():
-        save_plan(floor_plan, survey.folder, floor)
+    for floor, plan in manifest.floor_plans.items():
+        save_plan(plan, survey.folder, floor)
     summary = Summary()
-    for plan in progress(manifest.takes, "importing"):
-        _import_take(plan, survey, summary)
+    for listed in progress(manifest.takes, "importing"):
+        _import_take(listed, survey, summary)
     summary.floors = in_floor_order(survey.floor_names())
     return summary
 
 
-def _import_take(plan: TakePlan, survey: Survey, summary: Summary) -> None:
+def _import_take(listed: ListedTake, survey: Survey, summary: Summary) -> None:
     spans: Spans = {}
-    sensors = [file for file in plan.files if file.stream.kind not in (*LABEL_KINDS, "odometry", "pressure")]
-    logs = [_checked_chunks(file, summary, spans, sensors) for file in plan.files]
+    sensors = [file for file in listed.files if file.stream.kind not in AUXILIARY_KINDS]
+    logs = [_checked_chunks(file, summary, spans, sensors) for file in listed.files]
     chunks: Iterable[tuple[Stream, Chunk]] = heapq.merge(*logs, key=lambda item: item[1].t)
     first = next(iter(chunks))
     first_t = math.floor(first[1].t - MAX_CHUNK_SPAN_S) if first[1].t < 0 else 0
-    info = TakeInfo(plan.visit, plan.name, plan.point, plan.place, plan.simulated, first_t, plan.floor)
+    info = TakeInfo(
+        listed.visit, listed.name, listed.point, listed.place, listed.simulated, first_t, listed.floor
+    )
     with survey.write_take(info) as take:
         for stream, chunk in itertools.chain([first], chunks):
             if chunk.t - first[1].t > MAX_TAKE_S:
                 raise _clocks_differ(
-                    plan, f"{first[0]} starts at {first[1].t:g} s, and {stream} reaches {chunk.t:g} s"
+                    listed, f"{first[0]} starts at {first[1].t:g} s, and {stream} reaches {chunk.t:g} s"
                 )
             try:
                 take.write(stream, chunk)
             except UserError as error:  # about a floor that its labels name
-                raise UserError(f"{plan.files[0].where}: take {plan.name!r}: {error}") from None
+                raise UserError(f"{listed.files[0].where}: take {listed.name!r}: {error}") from None
     labels = {kind: spans.pop(kind) for kind in LABEL_KINDS if kind in spans}
-    if not plan.is_on_one_clock:
-        _check_overlap(plan, labels, spans)
+    if not listed.is_on_one_clock:
+        _check_overlap(listed, labels, spans)
     if not spans:
         raise UserError(
-            f"{plan.files[0].where}: the take {plan.name!r} has a truth file and no sensor. "
+            f"{listed.files[0].where}: the take {listed.name!r} has a truth file and no sensor. "
             "Give its sensors' rows the same visit and take."
         )
-    if plan.point:
-        summary.cover(np.array([plan.point]))
+    if listed.point:
+        summary.cover(np.array([listed.point]))
     summary.takes += 1
 
 
-def _check_overlap(plan: TakePlan, labels: Spans, sensors: Spans) -> None:
+def _check_overlap(listed: ListedTake, labels: Spans, sensors: Spans) -> None:
     for (kind, labelled), (name, span) in itertools.product(labels.items(), sensors.items()):
         slack_s = ANCHOR_SLACK_S if kind == "anchors" else 0
         if span[1] + slack_s < labelled[0] or span[0] - slack_s > labelled[1]:
             truth, sensor = (f"{first:g} to {last:g} s" for first, last in (labelled, span))
-            raise _clocks_differ(plan, f"{kind} covers {truth}, and {name} {sensor}")
+            raise _clocks_differ(listed, f"{kind} covers {truth}, and {name} {sensor}")
 
 
-def _clocks_differ(plan: TakePlan, evidence: str) -> UserError:
+def _clocks_differ(listed: ListedTake, evidence: str) -> UserError:
     return UserError(
-        f"{plan.files[0].where}: the files of take {plan.name!r} are not on one clock: {evidence}. "
+        f"{listed.files[0].where}: the files of take {listed.name!r} are not on one clock: {evidence}. "
         "Set `start` to the take's time at each file's first record."
     )
 

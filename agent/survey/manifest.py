@@ -1,6 +1,5 @@
 """The manifest: a table that lists log files and says which belong to one take."""
 
-import math
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from firmware_bridge.floors import FloorNames
 from firmware_bridge.kinds import KINDS, LABEL_KINDS, device_of, guess_kind, head_of
 from firmware_bridge.logs.csv_table import Row, has_columns, read_rows
 from firmware_bridge.logs.formulas import unguarded
+from firmware_bridge.logs.units import MAX_WRAPPED_RAD
 from models.site.plan import Plan
 
 DEFAULT_VISIT = "1"
@@ -31,7 +31,9 @@ FRAME = "site_frame"  # `export` writes it, so it also marks the rows that need 
 
 
 @dataclass
-class TakePlan:
+class ListedTake:
+    """A take that is yet to be imported: its labels, and the files that it is made of."""
+
     visit: str
     name: str
     point: tuple[float, float] | None = None
@@ -44,7 +46,7 @@ class TakePlan:
 
 @dataclass
 class Manifest:
-    takes: list[TakePlan]
+    takes: list[ListedTake]
     floor_plans: dict[str, Plan] = field(default_factory=dict)
     frame: str | None = None
 
@@ -92,8 +94,8 @@ def _floor_plans(rows: list[Row], folder: Path) -> dict[str, Plan]:
     return plans
 
 
-def _takes(rows: list[Row], manifest: Path) -> list[TakePlan]:
-    plans: dict[tuple[str, str], TakePlan] = {}
+def _takes(rows: list[Row], manifest: Path) -> list[ListedTake]:
+    takes: dict[tuple[str, str], ListedTake] = {}
     taken_names = {row.text("take") for row in rows}
     floors = FloorNames()
     for row in rows:
@@ -103,22 +105,24 @@ def _takes(rows: list[Row], manifest: Path) -> list[TakePlan]:
             if not name:
                 name = _unused(path.stem, taken_names)
                 taken_names.add(name)
-            plan = plans.setdefault((visit, name), TakePlan(visit, name))
-            plan.simulated |= row.text("simulated").lower() in ("1", "true", "yes")
-            plan.is_on_one_clock = bool(row.text(FRAME)) and (plan.is_on_one_clock or not plan.files)
-            _label(row, plan)
-            _set_floor(row, plan, floors)
+            take = takes.setdefault((visit, name), ListedTake(visit, name))
+            take.simulated |= row.text("simulated").lower() in ("1", "true", "yes")
+            take.is_on_one_clock = bool(row.text(FRAME)) and (take.is_on_one_clock or not take.files)
+            _label(row, take)
+            _set_floor(row, take, floors)
             for file in open_log(kind, _settings(row, kind), path, row.number("start"), row.where):
-                _add(file, plan)
-    if not plans:
+                _add(file, take)
+    if not takes:
         raise UserError(f"{manifest} lists no file.")
-    return list(plans.values())
+    return list(takes.values())
 
 
-def plan_bag(path: Path, visit: str | None, options: dict[str, str]) -> TakePlan:
+def bag_as_take(path: Path, visit: str | None, options: dict[str, str]) -> ListedTake:
     """A bag as one take, with no manifest."""
     files = open_log(rosbag.KIND, convert(options, rosbag.BagSettings, "--option"), path, None, str(path))
-    return TakePlan(visit or DEFAULT_VISIT, path.resolve().name if path.is_dir() else path.stem, files=files)
+    return ListedTake(
+        visit or DEFAULT_VISIT, path.resolve().name if path.is_dir() else path.stem, files=files
+    )
 
 
 def _kinds_in(manifest: Path) -> set[str]:
@@ -186,54 +190,54 @@ def _settings(row: Row, kind: str) -> Any:
         return settings
     if kind == rosbag.KIND:
         raise UserError("A bag's sensors are placed by its /tf_static. Leave yaw, mount_x and mount_y empty.")
-    if abs(mount.get("yaw", 0)) > 2 * math.pi + 0.01:
+    if abs(mount.get("yaw", 0)) > MAX_WRAPPED_RAD:
         raise UserError(f"yaw = {row.text('yaw')} looks like degrees. Name the column 'yaw [deg]'.")
     return msgspec.structs.replace(settings, mount=msgspec.structs.replace(settings.mount, **mount))
 
 
-def _label(row: Row, plan: TakePlan) -> None:
+def _label(row: Row, take: ListedTake) -> None:
     x, y = row.number("x"), row.number("y")
     if (x is None) != (y is None):
         raise UserError("A point needs both x and y.")
     if x is not None and y is not None:
-        if plan.point not in (None, (x, y)):
+        if take.point not in (None, (x, y)):
             raise UserError(
-                f"The take {plan.name!r} is already at {plan.point}. Give each point its own take."
+                f"The take {take.name!r} is already at {take.point}. Give each point its own take."
             )
-        plan.point = (x, y)
+        take.point = (x, y)
     if place := row.text("place"):
-        if plan.place not in (None, place):
+        if take.place not in (None, place):
             raise UserError(
-                f"The take {plan.name!r} is already in {plan.place!r}. Give each place its own take."
+                f"The take {take.name!r} is already in {take.place!r}. Give each place its own take."
             )
-        plan.place = place
+        take.place = place
 
 
-def _set_floor(row: Row, plan: TakePlan, floors: FloorNames) -> None:
+def _set_floor(row: Row, take: ListedTake, floors: FloorNames) -> None:
     if not row.text("floor"):
         return
     floor = floors.spell(row.text("floor"))
-    if plan.floor not in (None, floor):
+    if take.floor not in (None, floor):
         raise UserError(
-            f"The take {plan.name!r} is already on floor {plan.floor!r}. Give each floor its own take, "
+            f"The take {take.name!r} is already on floor {take.floor!r}. Give each floor its own take, "
             "or a take that changes floors a `floor` column in its truth table."
         )
-    plan.floor = floor
+    take.floor = floor
 
 
-def _add(file: LogFile, plan: TakePlan) -> None:
-    for other in plan.files:
+def _add(file: LogFile, take: ListedTake) -> None:
+    for other in take.files:
         if str(other.stream) != str(file.stream):
             continue
         if other.start == file.start:
             raise UserError(
-                f"The take {plan.name!r} already has {file.stream}, from {other.label}. "
+                f"The take {take.name!r} already has {file.stream}, from {other.label}. "
                 "Give each link or camera its own name."
             )
         if other.stream != file.stream:  # a take keeps one set of settings for each stream
             raise UserError(f"{file.stream} has other settings at {other.where}. Make them the same.")
-    plan.files.append(file)
-    if plan.point and any(other.stream.kind in LABEL_KINDS for other in plan.files):
+    take.files.append(file)
+    if take.point and any(other.stream.kind in LABEL_KINDS for other in take.files):
         raise UserError(
-            f"The take {plan.name!r} has both x,y and a truth file. Keep x,y only if it stands still."
+            f"The take {take.name!r} has both x,y and a truth file. Keep x,y only if it stands still."
         )

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from agent.progress import progress
-from agent.survey.editing import checked_name
-from agent.survey.importing import Summary
+from agent.survey.import_summary import Summary
+from agent.survey.labels import checked_name
 from agent.survey.plans import is_same_plan, load_plans, save_plan
 from agent.survey.store import Survey, exclusively, extend_survey
 from agent.survey.take import Take

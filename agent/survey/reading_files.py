@@ -17,10 +17,10 @@ from firmware_bridge.devices.csi_frames.npz import MAX_UNPACKED_BYTES
 from firmware_bridge.devices.wifi.table import address_text
 from firmware_bridge.errors import UserError
 from firmware_bridge.kinds import device_of
-from firmware_bridge.logs.columns import UNITS
 from firmware_bridge.logs.formulas import guarded_floor
 from firmware_bridge.logs.tables import ACCELERATION, FIELD, FLOOR, POSE, ROTATION, SIGMA
 from firmware_bridge.logs.time_series import Columns
+from firmware_bridge.logs.units import UNITS
 from firmware_bridge.readings import (
     Anchors,
     Csi,

@@ -9,12 +9,13 @@ import numpy as np
 
 from agent.survey.anchors import Anchor
 from agent.survey.route import Route
-from firmware_bridge.readings import Inertial, Odometry, Reading
+from firmware_bridge.kinds import kinds_giving
+from firmware_bridge.readings import Inertial, Magnetic, Odometry, Reading
 from models.motion import MotionModel
 from models.motion.inertial import InertialTracker
 from models.site.poses import NO_STEP, Pose, interpolate, pose_after, step_to
 
-MOTION_KINDS = ("odometry", "imu", "magnetic", "witmotion")
+MOTION_KINDS = kinds_giving(Odometry, Inertial, Magnetic)  # a magnetometer may bring an IMU's readings along
 PERIOD_S = 0.2
 MAX_STEP_M, MAX_SPEED_M_S = 1.0, 5.0  # beyond these, odometry was reset
 SHORTEST_CHORD_M = 1.0  # anchors that are closer cannot say how the path is turned

@@ -4,7 +4,6 @@ import fcntl
 import logging
 import os
 import struct
-from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -26,12 +25,11 @@ from firmware_bridge.device import Chunk, Decoder
 from firmware_bridge.errors import UserError
 from firmware_bridge.kinds import KINDS, LABEL_KINDS, device_of
 from firmware_bridge.logs.tables import FLOOR, respell_floors
-from firmware_bridge.readings import Anchors, Reading, Truth
+from firmware_bridge.readings import Anchors, Reading, Truth, joined_by_source
 from models.recording import Recording
 
 log = logging.getLogger(__name__)
 
-R = TypeVar("R", bound=Reading)
 Labels = TypeVar("Labels", bound=Truth)
 
 MAX_RECORD_BYTES = 256 << 20
@@ -159,10 +157,7 @@ class Take:
 
     def joined_readings(self) -> list[Reading]:
         """One batch for each source, the labels' too."""
-        by_source = defaultdict(list)
-        for reading in self.readings():
-            by_source[reading.source].append(reading)
-        return [_in_time_order(batches[0].join(batches)) for batches in by_source.values()]
+        return joined_by_source(self.readings())
 
     def load(self) -> Recording:
         readings = self.joined_readings()
@@ -181,7 +176,7 @@ class Take:
 
 
 def joined_anchors(batches: list[Anchors], takes_floor: str | None) -> Anchors | None:
-    return _with_whole_floors(_in_time_order(Anchors.join(batches)), takes_floor) if batches else None
+    return _with_whole_floors(Anchors.join(batches).in_time_order(), takes_floor) if batches else None
 
 
 def _with_whole_floors(truth: Labels, takes_floor: str | None) -> Labels:
@@ -201,10 +196,6 @@ def is_finished(path: Path) -> bool:
     with path.open("rb") as file:
         file.seek(max(len(MCAP_MAGIC), path.stat().st_size - len(MCAP_MAGIC)))
         return file.read() == MCAP_MAGIC
-
-
-def _in_time_order(reading: R) -> R:
-    return reading if np.all(np.diff(reading.t) >= 0) else reading[np.argsort(reading.t, kind="stable")]
 
 
 def _records(path: Path, skip_messages: bool = False) -> Iterator[McapRecord]:

@@ -11,7 +11,8 @@ from typing import TextIO
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.logs.cells import decimal_mark, is_clock_time, parse_number, parse_time
-from firmware_bridge.logs.columns import TIMES, TRANSMITTERS, UNITS, Column, find_columns, unit_in
+from firmware_bridge.logs.columns import TRANSMITTERS, Column, find_columns
+from firmware_bridge.logs.units import TIMES, UNITS, unit_in
 
 DELIMITERS = ",;\t| "
 MAX_HEADER_LINE = 50

@@ -19,13 +19,13 @@ from firmware_bridge.axes import body_from_sensor
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk, Device, Settings
 from firmware_bridge.logs.time_series import INCOMPLETE, MAX_NUMBER, Columns, Series, select
 from firmware_bridge.logs.unit_checks import (
-    PRESSURE_RANGE_HPA,
     check_anchors,
     check_magnetic,
     check_odometry,
     check_pressure,
     check_truth,
 )
+from firmware_bridge.logs.units import PRESSURE_RANGE_HPA
 from firmware_bridge.readings import Anchors, Inertial, Magnetic, Odometry, Pressure, Reading, Truth
 
 FIELD, ACCELERATION, ROTATION = ("mx", "my", "mz"), ("ax", "ay", "az"), ("gx", "gy", "gz")

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from firmware_bridge.errors import UserError
-from firmware_bridge.logs.columns import UNITS
 from firmware_bridge.logs.csv_table import Table, has_columns
 from firmware_bridge.logs.formulas import unguarded
+from firmware_bridge.logs.units import UNITS
 
 log = logging.getLogger(__name__)
 

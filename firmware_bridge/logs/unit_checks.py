@@ -9,6 +9,16 @@ import numpy as np
 from firmware_bridge.errors import UserError
 from firmware_bridge.logs.csv_table import Table
 from firmware_bridge.logs.time_series import Columns
+from firmware_bridge.logs.units import (
+    FIELD_RANGE_UT,
+    GRAVITY_RANGE_M_S2,
+    MAX_TURN_RAD_S,
+    MAX_WRAPPED_RAD,
+    PRESSURE_RANGE_HPA,
+    STANDARD_GRAVITY,
+    UNITS,
+    likely_unit,
+)
 
 MAX_UNIX_S = 1e11  # in milliseconds, every date since 1973 is beyond it
 SPREADSHEET_DAYS = (36_526, 73_051)  # its dates from 2000 to 2100, saved as numbers
@@ -16,13 +26,8 @@ MAX_SPREADSHEET_STEP_DAYS = 4e-4  # half a minute; in seconds, faster than any o
 MIN_STEPS_TO_JUDGE = 4
 MAX_MOTION_STEP_S = 1.5  # between the rows of a motion sensor
 SPEED_RANGE_M_S = (0.004, 8.0)
-FIELD_RANGE_UT = (5.0, 200.0)  # the Earth's is 22 to 67
 WEAKEST_BARE_FIELD_UT = 15.0  # an accelerometer's table may have the very same header
-GRAVITY_RANGE_M_S2 = (3.0, 30.0)
-PRESSURE_RANGE_HPA = (300.0, 1500.0)  # from the highest summit to the deepest mine
 MAX_PRESSURE_STEP_S = 15.0
-MAX_TURN_RAD_S = 10.0
-MAX_WRAPPED_RAD = 2 * math.pi + 0.01
 
 
 def check_time(table: Table, rows: Columns, max_step_s: float) -> None:
@@ -30,14 +35,13 @@ def check_time(table: Table, rows: Columns, max_step_s: float) -> None:
         return
     latest = float(np.abs(rows["t"]).max())
     if latest > MAX_UNIX_S:
-        unit = "ms" if latest < 1e3 * MAX_UNIX_S else "us" if latest < 1e6 * MAX_UNIX_S else "ns"
-        _refuse(table, ["t"], f"reaches {latest:.3g}", unit, "s")
+        _refuse(table, ["t"], f"reaches {latest:.3g}", likely_unit("t", latest, 2e9, "ms us ns"), "s")
     steps = np.diff(np.unique(rows["t"]))
     step = float(np.median(steps)) if len(steps) >= MIN_STEPS_TO_JUDGE else math.nan
     if step < MAX_SPREADSHEET_STEP_DAYS and SPREADSHEET_DAYS[0] < latest < SPREADSHEET_DAYS[1]:
         _refuse(table, ["t"], f"is {latest:.0f} and advances by {step:.2g} a row", "days", "s")
     if step > max_step_s:
-        unit = "ms" if step < 1e3 * max_step_s else "us" if step < 1e6 * max_step_s else "ns"
+        unit = likely_unit("t", step, max_step_s / 30, "ms us ns")
         _refuse(table, ["t"], f"advances by {step:.4g} a row", unit, "s")
 
 
@@ -57,14 +61,14 @@ def check_magnetic(table: Table, rows: Columns) -> None:
     if strength == 0 and len(names) == 3:
         raise UserError(f"{table.where}: the field is zero. Check that the magnetometer was on.")
     if strength < weakest or strength > FIELD_RANGE_UT[1]:
-        sizes = {"T": 5e-5, "mT": 0.05, "gauss": 0.5, "mG": 500, "nT": 5e4}
-        unit = min(sizes, key=lambda unit: abs(math.log((strength or 1) / sizes[unit])))
+        unit = likely_unit("mx", strength, 50, "T mT gauss mG nT")
         _refuse(table, names, f"give a field of {strength:.3g}", unit, "uT")
 
     names, gravity = _unlabelled_length(table, rows, ("ax", "ay", "az"), 50)
     # Near 0 is an acceleration with gravity taken out, which says nothing of the unit.
     if len(names) == 3 and (0.8 < gravity < 1.2 or gravity > GRAVITY_RANGE_M_S2[1]):
-        _refuse(table, names, f"give a gravity of {gravity:.3g}", "g" if gravity < 2 else "mg", "m/s2")
+        unit = likely_unit("ax", gravity, STANDARD_GRAVITY, "g mg")
+        _refuse(table, names, f"give a gravity of {gravity:.3g}", unit, "m/s2")
 
     names, turn = _unlabelled_length(table, rows, ("gx", "gy", "gz"), 99)
     if turn > MAX_TURN_RAD_S:
@@ -78,12 +82,12 @@ def check_pressure(table: Table, rows: Columns) -> None:
     if low <= hpa <= high:
         return
     number = hpa * table.divisor("hpa")
-    for unit, size in {"hPa": 1, "Pa": 100, "kPa": 0.1, "bar": 1e-3}.items():
-        if low <= number / size <= high:
-            raise UserError(
-                f"{table.where}: the pressure is about {number:.6g}, which looks like {unit}. "
-                f"Name the column 'pressure [{unit}]'."
-            )
+    unit = likely_unit("hpa", number, 1000, "hPa Pa kPa bar")
+    if low <= number / UNITS["hpa"][unit.lower()] <= high:
+        raise UserError(
+            f"{table.where}: the pressure is about {number:.6g}, which looks like {unit}. "
+            f"Name the column 'pressure [{unit}]'."
+        )
     raise UserError(
         f"{table.where}: {hpa:.6g} hPa is not the air's pressure. Give the barometer's own reading, "
         "such as 1013.25, not a height or a difference."
@@ -107,7 +111,7 @@ def _check_poses(table: Table, rows: Columns, max_step_s: float) -> None:
     check_time(table, rows, max_step_s)
     names = [name for name in "xy" if not table.columns[name].unit]
     if names and (speed := _speed(rows)) > SPEED_RANGE_M_S[1]:
-        _refuse(table, names, f"change by {speed:.3g} a second", "mm" if speed > 150 else "cm", "m")
+        _refuse(table, names, f"change by {speed:.3g} a second", likely_unit("x", speed, 0.5, "cm mm"), "m")
     if "heading" in rows and not table.columns["heading"].unit:
         largest = float(np.abs(np.nan_to_num(rows["heading"])).max())
         # Radians that were never wrapped grow large too, but they turn as the path does.

@@ -7,7 +7,7 @@ import numpy as np
 from click.testing import CliRunner
 
 from agent.cli import main
-from firmware_bridge.kinds import KINDS
+from firmware_bridge.kinds import KINDS, Kind
 from models.senses import SENSES
 from models.senses.knn import FINGERPRINTS
 from models.training.methods import TRAINERS
@@ -16,7 +16,7 @@ from tests.support import tag
 
 def test_a_new_device_and_sense_go_from_import_to_evaluate(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "firmware_bridge.tag", tag)
-    monkeypatch.setitem(KINDS, "tag", "tag:DEVICE")
+    monkeypatch.setitem(KINDS, "tag", Kind(tag.Tag, "tag:DEVICE"))
     monkeypatch.setitem(SENSES, "tag", "tests.support.tag:TagSense")
     monkeypatch.setitem(TRAINERS, tag.Tag, "tests.support.tag")
     monkeypatch.setitem(FINGERPRINTS, "tag", "tests.support.tag:fingerprints")

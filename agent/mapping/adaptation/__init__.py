@@ -13,7 +13,7 @@ from agent.mapping.adaptation.looks import Looks
 from agent.mapping.training import train_recordings
 from agent.mapping.validation import with_weights
 from agent.progress import progress
-from agent.survey.editing import counted
+from agent.survey.labels import counted
 from firmware_bridge.errors import UserError
 from models.bundle import Bundle
 from models.recording import Recording

@@ -16,7 +16,7 @@ from agent.mapping.report.charts import ERROR_COLOURS, Curves, colour_limits
 from agent.mapping.report.findings import Findings
 from agent.mapping.report.floors import Spot
 from agent.mapping.report.maps import LETTERS, draw_floor
-from agent.survey.editing import counted
+from agent.survey.labels import counted
 from firmware_bridge.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from agent.mapping.report.page import template
 from agent.mapping.slam.advice import Suggestion, WeakStretch, best_anchor, best_pass, weakest_stretches
 from agent.mapping.slam.graph import PoseGraph, as_complex
 from agent.mapping.slam.mapping import Mapped
-from agent.survey.editing import counted
+from agent.survey.labels import counted
 from agent.survey.store import Survey
 from models.site.plan import Plan
 from models.site.poses import compose, step_between

@@ -6,7 +6,8 @@ from collections import deque
 import numpy as np
 
 from agent.runtime.mqtt.messages import Odometry
-from firmware_bridge.logs.unit_checks import MAX_TURN_RAD_S, MAX_WRAPPED_RAD, follows_path
+from firmware_bridge.logs.unit_checks import follows_path
+from firmware_bridge.logs.units import MAX_TURN_RAD_S, MAX_WRAPPED_RAD
 
 # No transport delays every message by the first. Correction ends at the second, so that it does not flap.
 OFFSET_S, SETTLED_S = 0.3, 0.2

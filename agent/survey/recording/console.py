@@ -15,7 +15,8 @@ import click
 from agent.config import Config, Spot, convert
 from agent.progress import progress
 from agent.runtime.signals import STOP_SIGNALS
-from agent.survey.editing import checked_point, describe_label, remove
+from agent.survey.editing import remove
+from agent.survey.labels import checked_point, describe_label
 from agent.survey.recording.modes import Driven, Mode, Roaming, Standing, Walking
 from agent.survey.recording.recorder import Outcome
 from agent.survey.recording.session import AGENT_HOLDS_SENSORS, TICK_S, Session, open_session

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from agent.config import Spot
 from agent.runtime.mqtt.messages import Input, Odometry, Pose
 from agent.survey.anchors import Anchor, has_gaps_in_floors
-from agent.survey.editing import (
+from agent.survey.labels import (
     checked_name,
     checked_point,
     counted,

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from agent.config import Spot, convert, load_config
-from agent.survey.editing import checked_name
+from agent.survey.labels import checked_name
 from agent.survey.recording.modes import STANDING_S, Driven, Mode, Roaming, Standing, Walking
 from agent.survey.recording.session import Session, open_session
 from agent.survey.route import Point

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from agent.survey import editing
+from agent.survey import listing
 from agent.survey.reckoning import MOTION_KINDS, DeadReckoning
 from agent.survey.store import KEPT, Survey, take_number
 from agent.survey.take import Take, is_finished
@@ -33,7 +33,7 @@ class Shelf:
                 if not is_finished(path):
                     unfinished[path] = _growth(path)
                 if unfinished.get(path) == GROWING:
-                    takes.append(_fields(editing.Entry(number=take_number(path))) | {"is_growing": True})
+                    takes.append(_fields(listing.Entry(number=take_number(path))) | {"is_growing": True})
                     continue
                 key = path, path.stat().st_mtime_ns, path.stat().st_size
                 entries[key] = self._entries.get(key) or _describe(path)
@@ -57,12 +57,12 @@ def _growth(path: Path) -> str | int | None:
         return None
 
 
-def _fields(entry: editing.Entry) -> dict[str, Any]:
+def _fields(entry: listing.Entry) -> dict[str, Any]:
     return msgspec.structs.asdict(entry) | {"label": entry.label}
 
 
 def _describe(path: Path) -> dict[str, Any]:
-    entry = editing.entry_of(path)
+    entry = listing.entry_of(path)
     if entry.route or entry.point or entry.place or entry.problem:
         return _fields(entry)
     reckoning = DeadReckoning()

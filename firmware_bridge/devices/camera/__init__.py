@@ -38,7 +38,7 @@ def _connect(settings: CameraSettings) -> Transport:
 def _read_video(
     settings: CameraSettings, file: Path, start: float | None, dropped: Counter[str]
 ) -> Iterator[Chunk]:
-    from firmware_bridge.devices.camera.files import read_video
+    from firmware_bridge.devices.camera.log import read_video
 
     return read_video(settings, file, start)
 
@@ -46,7 +46,7 @@ def _read_video(
 def _read_images(
     settings: ViewSettings, file: Path, start: float | None, dropped: Counter[str]
 ) -> Iterator[Chunk]:
-    from firmware_bridge.devices.camera.files import read_images
+    from firmware_bridge.devices.camera.log import read_images
 
     return read_images(file, _LISTING.read(file, start, dropped), dropped)
 

@@ -31,10 +31,9 @@ from firmware_bridge.devices.rosbag.frames import (
 from firmware_bridge.devices.rosbag.pictures import pixels
 from firmware_bridge.devices.rosbag.topics import HOW, air_hpa, choose_topics, first_message
 from firmware_bridge.errors import UserError
-from firmware_bridge.logs.columns import UNITS
 from firmware_bridge.logs.tables import ACCELERATION, FIELD, POSE, ROTATION, table_chunks
 from firmware_bridge.logs.time_series import BLOCK_ROWS
-from firmware_bridge.logs.unit_checks import FIELD_RANGE_UT
+from firmware_bridge.logs.units import FIELD_RANGE_UT, UNITS
 from firmware_bridge.readings import Mount
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from firmware_bridge.devices.rosbag.bag import measurements, topic_types
 from firmware_bridge.devices.rosbag.frames import TF, poses_from_tf, transform_topics
 from firmware_bridge.devices.rosbag.pictures import is_depth
 from firmware_bridge.errors import UserError
-from firmware_bridge.logs.unit_checks import PRESSURE_RANGE_HPA
+from firmware_bridge.logs.units import PRESSURE_RANGE_HPA
 
 log = logging.getLogger(__name__)
 

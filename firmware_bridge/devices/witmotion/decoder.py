@@ -19,7 +19,7 @@ from firmware_bridge.devices.witmotion.records import (
     pressure_pa,
 )
 from firmware_bridge.devices.witmotion.settings import WitMotionSettings
-from firmware_bridge.logs.unit_checks import PRESSURE_RANGE_HPA
+from firmware_bridge.logs.units import PRESSURE_RANGE_HPA
 from firmware_bridge.readings import Inertial, Magnetic, Pressure, Reading
 
 SATURATED_COUNTS = 32767

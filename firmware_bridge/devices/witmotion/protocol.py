@@ -5,7 +5,7 @@ import struct
 from collections import Counter
 from enum import IntEnum
 
-from firmware_bridge.logs.columns import STANDARD_GRAVITY
+from firmware_bridge.logs.units import STANDARD_GRAVITY
 
 SYNC = 0x55
 BROKEN_FRAME = "broken frame"

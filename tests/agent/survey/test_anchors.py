@@ -9,7 +9,7 @@ import pytest
 from agent.config import Spot, Stream
 from agent.survey.anchoring import add_anchor, remove_anchors
 from agent.survey.anchors import Anchor
-from agent.survey.editing import entry_of
+from agent.survey.listing import entry_of
 from agent.survey.reckoning import DeadReckoning
 from agent.survey.store import Survey
 from agent.survey.take import TakeInfo

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mcap.reader import make_reader
 
 from agent.config import Stream
-from agent.survey import editing
+from agent.survey import editing, listing
 from agent.survey.store import Survey, extend_survey, new_survey, sole_recorder
 from agent.survey.take import TakeInfo, is_finished
 from firmware_bridge.device import Settings
@@ -159,6 +159,6 @@ def test_damage_does_not_pass_for_a_cut_and_the_take_can_be_removed(survey, grow
         [take.load() for take in survey.takes()]
     editing.mend(survey)
     assert (path.read_bytes(), is_finished(path)) == (content, not is_cut_too)
-    assert "is damaged" in editing.entry_of(path).problem
+    assert "is damaged" in listing.entry_of(path).problem
     editing.remove(survey, [3])
     assert names(survey) == ["a", "b"]

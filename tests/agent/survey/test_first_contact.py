@@ -11,7 +11,7 @@ from agent.survey.importing import import_takes
 from agent.survey.manifest import read_manifest
 from agent.survey.plan_files import read_ros_map
 from agent.survey.store import Survey
-from agent.tools.inspection.files import inspect_path
+from agent.tools.inspection.identify import inspect_path
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi, Inertial, Magnetic
 from models.motion.inertial import InertialTracker, levelled_field

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from agent.survey import editing
+from agent.survey import editing, listing
 from agent.survey.building import load_building
 from agent.survey.header import read_header
 from agent.survey.importing import import_takes
@@ -14,7 +14,7 @@ from agent.survey.manifest import read_manifest
 from agent.survey.plan_files import read_picture
 from agent.survey.plans import load_plans, save_plan
 from agent.survey.store import Survey, extend_survey
-from agent.tools.inspection.files import inspect_path
+from agent.tools.inspection.identify import inspect_path
 from agent.tools.inspection.plot import plot_png
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Inertial, Pressure
@@ -59,7 +59,7 @@ def test_a_floor_has_one_spelling_across_manifests_tables_and_plans(survey, plan
     assert (building.floor_names, list(building.plans)) == (["-1", "F1"], ["-1"])
     assert load_building(survey, spelt_as=["f1"]).floor_names == ["-1", "f1"]
 
-    labels = [editing.entry_of(path).label for path in survey.take_files()]
+    labels = [listing.entry_of(path).label for path in survey.take_files()]
     assert labels[1:3] == ["(1, 2) on floor F1", "2.0 m of route on floors -1, F1"]
     found = inspect_path(survey.folder, None, {})
     assert found.facts["floors"] == ["-1", "F1"] and "Plan of floor -1: 4.0 × 4.0 m" in found.text

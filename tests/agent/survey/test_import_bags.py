@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from agent.survey.importing import import_takes
-from agent.survey.manifest import Manifest, plan_bag, read_manifest
+from agent.survey.manifest import Manifest, bag_as_take, read_manifest
 from agent.survey.store import Survey, new_survey
-from agent.tools.inspection.files import inspect_path
+from agent.tools.inspection.identify import inspect_path
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Images, Inertial, Magnetic, Mount, Odometry, Pressure
 from tests.support import bags
@@ -38,7 +38,7 @@ def load(folder, plans):
 
 
 def imported(folder, topics, **options):
-    return load(folder, [plan_bag(write_bag(folder / "bag", topics), None, options)])[0]
+    return load(folder, [bag_as_take(write_bag(folder / "bag", topics), None, options)])[0]
 
 
 @pytest.mark.parametrize("storage", ["MCAP", "SQLITE3"])
@@ -72,7 +72,7 @@ def test_the_airs_pressure_is_told_from_a_tyres(tmp_path, published):
     topics = {"/a_tyre": lambda t: bags.pressure(t, 3e5), "/baro": lambda t: bags.pressure(t, published)}
     assert imported(tmp_path, ROBOT | topics).of(Pressure)[0].hpa == pytest.approx([976.2] * 20)
     with pytest.raises(UserError, match="air's pressure in pascals"):
-        load(tmp_path, [plan_bag(tmp_path / "bag", None, {"pressure_topic": "/a_tyre"})])
+        load(tmp_path, [bag_as_take(tmp_path / "bag", None, {"pressure_topic": "/a_tyre"})])
 
 
 def test_static_transforms_turn_the_sensors_into_the_body_frame(tmp_path):
@@ -143,7 +143,7 @@ def test_red_stays_red_in_each_encoding(tmp_path, encoding, pixels):
 def test_a_doubt_is_refused_with_the_option_that_settles_it(tmp_path, extra, cause, cure):
     with pytest.raises(UserError, match=cause):
         imported(tmp_path, ROBOT | extra)
-    take, _ = load(tmp_path, [plan_bag(tmp_path / "bag", None, cure)])
+    take, _ = load(tmp_path, [bag_as_take(tmp_path / "bag", None, cure)])
     assert 40 < np.linalg.norm(take.of(Magnetic)[0].field_ut[0]) < 50
 
 
@@ -162,7 +162,7 @@ def test_bad_messages_are_counted_and_an_empty_stamp_is_the_logging_time(tmp_pat
         "/mag": lambda t: bags.magnetic(None, (0.0, 0.0, 5e-5)),
         "/cam/image/compressed": lambda t: bags.compressed(t, JPEG if t else b"noise"),
     }
-    take, dropped = load(tmp_path, [plan_bag(write_bag(tmp_path / "bag", topics), None, {})])
+    take, dropped = load(tmp_path, [bag_as_take(write_bag(tmp_path / "bag", topics), None, {})])
     assert dropped == {"repeated or late stamp": 2, "missing or non-finite value": 1, "unreadable image": 1}
     assert take.of(Magnetic)[0].t[0] - EPOCH_S == pytest.approx(LOGGED_LATE_S)
 
@@ -184,4 +184,4 @@ def test_a_broken_bag_is_refused(tmp_path, storage, share_kept):
     file = next(file for file in bag.iterdir() if file.suffix != ".yaml")
     file.write_bytes(file.read_bytes()[: int(share_kept * file.stat().st_size)])
     with pytest.raises(UserError, match="as a ROS 2 bag"):
-        load(tmp_path, [plan_bag(bag, None, {})])
+        load(tmp_path, [bag_as_take(bag, None, {})])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from agent.config import Stream
 from agent.runtime.feed import Arrival
 from agent.runtime.mqtt.messages import Odometry, Pose
-from agent.survey.editing import entry_of
+from agent.survey.listing import entry_of
 from agent.survey.merging import copy_survey
 from agent.survey.recording.console import parse_point
 from agent.survey.recording.legs import Mark, leg_between

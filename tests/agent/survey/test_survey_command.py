@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from agent.config import load_config
-from agent.survey.editing import entry_of
+from agent.survey.listing import entry_of
 from agent.survey.plan_files import read_ros_map
 from agent.survey.plans import save_plan
 from agent.survey.store import Survey

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from agent.survey.store import Survey
-from agent.tools.inspection.files import inspect_path
+from agent.tools.inspection.identify import inspect_path
 from agent.tools.inspection.plot import plot_png
 from firmware_bridge.devices.wifi.table import address_number
 from firmware_bridge.errors import UserError

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.config import Mqtt, Stream, load_config
-from agent.survey.editing import entry_of, relabel
+from agent.survey.editing import relabel
+from agent.survey.listing import entry_of
 from agent.survey.store import Survey
 from agent.survey.take import TakeInfo
 from agent.toml_text import toml_line

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 ABSENT_AFTER_S = 5.0
 
 
-class Fit(Part):
+class SensorWatch(Part):
     """Names the sensors, links and cameras that do not arrive. The engine names those that do not fit."""
 
     def __init__(self, agent: "Agent") -> None:

@@ -10,8 +10,8 @@ import msgspec
 from agent.config import convert
 from agent.progress import progress
 from agent.runtime.logs import open_log, settings_type
-from agent.survey.editing import counted, describe_floors
 from agent.survey.header import HEADER
+from agent.survey.labels import counted, describe_floors
 from agent.survey.manifest import REQUIRED
 from agent.survey.plans import load_plans
 from agent.survey.store import Survey
