@@ -27,6 +27,10 @@ def plain(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).lower().replace("μ", "u").replace("ʯ", "u").strip()
 
 
+def may_show_decimal_mark(cell: str) -> bool:
+    return ("." in cell or "," in cell) and not is_clock_time(cell)
+
+
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
     """The decimal mark that these cells show, or "" if they leave `1,234` open to two readings."""
     marks: set[str] = set()
@@ -37,9 +41,10 @@ def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
             (undecided if _GROUPED[mark].fullmatch(cell) else marks).add(mark)
     if marks:
         return marks.pop() if len(marks) == 1 else ""
-    if "," not in undecided:
-        return "."
-    return "," if delimiter == ";" and "." not in undecided else ""
+    if delimiter == ";" and undecided == {","}:
+        return ","
+    # Where 1.234 means a thousand and more, spreadsheets separate their cells by semicolons or tabs.
+    return "" if "," in undecided or (undecided and delimiter in ";\t") else "."
 
 
 def parse_number(cell: str, mark: str) -> float:
@@ -49,7 +54,10 @@ def parse_number(cell: str, mark: str) -> float:
         return math.nan
     if ambiguous := _AMBIGUOUS.fullmatch(text):
         if not mark:
-            raise ValueError("could have a decimal mark or a thousands mark. Use decimal points throughout")
+            raise ValueError(
+                "could have a decimal mark or a thousands mark. "
+                "Save the table with commas between cells, decimal points and no thousands marks"
+            )
         grouping = "" if ambiguous[1] == mark else ambiguous[1]
     else:
         grouping = next((each for each, pattern in _GROUPED.items() if pattern.fullmatch(text)), "")

@@ -5,12 +5,18 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import filterfalse, islice
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
 from firmware_bridge.errors import UserError
-from firmware_bridge.logs.cells import decimal_mark, is_clock_time, parse_number, parse_time
+from firmware_bridge.logs.cells import (
+    decimal_mark,
+    is_clock_time,
+    may_show_decimal_mark,
+    parse_number,
+    parse_time,
+)
 from firmware_bridge.logs.columns import TRANSMITTERS, Column, find_columns
 from firmware_bridge.logs.units import TIMES, UNITS, unit_in
 
@@ -18,7 +24,7 @@ DELIMITERS = ",;\t| "
 MAX_HEADER_LINE = 50
 MAX_LINE_CHARACTERS = 1 << 16
 MAX_COLUMNS = 4096  # short rows are padded to the header's width
-ROWS_TO_FIND_DECIMAL_MARK = 1000
+NUMBERS_TO_FIND_DECIMAL_MARK = 5000  # whole ones do not count, since a log may begin with a long rest
 
 
 class Table:
@@ -40,9 +46,9 @@ class Table:
         self._adopt_units_row()
         self._adopt_clock_times()
         numeric = [column for name, column in self.columns.items() if name in UNITS] + self.transmitters
-        sample = islice(self.records(), ROWS_TO_FIND_DECIMAL_MARK)
-        numbers = {cells[column.position] for _, cells in sample for column in numeric}
-        self.decimal_mark = decimal_mark(filterfalse(is_clock_time, numbers), self._delimiter)
+        numbers = (cells[column.position] for _, cells in self.records() for column in numeric)
+        sample = islice(filter(may_show_decimal_mark, numbers), NUMBERS_TO_FIND_DECIMAL_MARK)
+        self.decimal_mark = decimal_mark(sample, self._delimiter)
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """The line number and cells of each row that holds data, with a cell for every column."""

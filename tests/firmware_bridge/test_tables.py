@@ -183,6 +183,21 @@ def test_errors_name_the_place_and_the_cause(read, text, message):
         read(TRUTH, text)
 
 
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_a_point_that_may_mark_thousands_is_refused_unless_another_number_settles_it(read, delimiter):
+    text = "t,x [mm],y [mm]\n0,950,-1.200\n1,1.010,-1.200\n".replace(",", delimiter)
+    with pytest.raises(UserError, match=r"'1\.010' could have a decimal mark or a thousands mark"):
+        read(TRUTH, text)
+    for settling, x_m in (("0,5", 1.01), ("0.5", 0.00101)):
+        pose = read(TRUTH, text + delimiter.join(["2", "0", settling]))[0][Truth].pose
+        assert pose[1, 0] == pytest.approx(x_m)
+
+
+def test_a_decimal_comma_is_found_after_any_number_of_whole_numbers(read):
+    rest = "".join(f"{t};0;0\n" for t in range(2000))
+    assert read(TRUTH, f"t [s];x;y\n{rest}2000;1,234;0")[0][Truth].pose[-1, 0] == 1.234
+
+
 def test_incomplete_rows_are_counted_and_start_shifts_the_rest(read):
     readings, dropped = read(TRUTH, "t,x,y\n7,1,2\n8,nan,2\n9,inf,2\n10,,2\n11,3,4\n12,3", start=100)
     assert readings[Truth].t.tolist() == [100, 104]
