@@ -10,11 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import mean
 
-import click
-
-from scripts.accuracy import adapted, evaluated, trained, write_row
+from scripts.accuracy import adapted, evaluated, trained
 from scripts.datasets import survey_at
-from scripts.stress import Results, Row, variant, where
+from scripts.stress import Results, Row, command_for, variant, where
 
 POLYU_DAYS = [f"d{day:02}" for day in range(2, 20)]
 LATER_DAYS = 5
@@ -85,14 +83,5 @@ def elsewhere(work: Path) -> Results:
 CHECKS = {check.__name__: check for check in (dock, other_days, elsewhere)}
 
 
-@click.command(help=__doc__)
-@click.argument("work", type=click.Path(file_okay=False, path_type=Path))
-@click.argument("names", nargs=-1, type=click.Choice(list(CHECKS)))
-def main(work: Path, names: tuple[str, ...]) -> None:
-    for name in names or CHECKS:
-        for case, result in CHECKS[name](work):
-            write_row(case, [result])
-
-
 if __name__ == "__main__":
-    main()
+    command_for(CHECKS, __doc__)()

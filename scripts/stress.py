@@ -10,7 +10,7 @@ import json
 import math
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 
@@ -300,14 +300,17 @@ CHECKS = {
 }
 
 
-@click.command(help=__doc__)
-@click.argument("work", type=click.Path(file_okay=False, path_type=Path))
-@click.argument("names", nargs=-1, type=click.Choice(list(CHECKS)))
-def main(work: Path, names: tuple[str, ...]) -> None:
-    for name in names or CHECKS:
-        for case, result in CHECKS[name](work):
-            write_row(case, [result])
+def command_for(checks: Mapping[str, Callable[[Path], Results]], description: str | None) -> click.Command:
+    @click.command(help=description)
+    @click.argument("work", type=click.Path(file_okay=False, path_type=Path))
+    @click.argument("names", nargs=-1, type=click.Choice(list(checks)))
+    def main(work: Path, names: tuple[str, ...]) -> None:
+        for name in names or checks:
+            for case, result in checks[name](work):
+                write_row(case, [result])
+
+    return main
 
 
 if __name__ == "__main__":
-    main()
+    command_for(CHECKS, __doc__)()

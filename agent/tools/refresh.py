@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agent.files import staging_area
 from agent.mapping.comparison import Comparison, compare_bundles
-from agent.survey.editing import counted
+from agent.survey.labels import counted
 from agent.survey.store import KEPT, Survey
 from firmware_bridge.errors import UserError
 from models.bundle_file import bundle_id, load_bundle, read_bundle_bytes

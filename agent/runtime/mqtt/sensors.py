@@ -4,7 +4,6 @@ import math
 import threading
 import time
 from collections import Counter, deque
-from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -12,19 +11,19 @@ from paho.mqtt.client import MQTTMessage
 
 from agent.config import Config, Stream
 from agent.runtime.feed import Feed, feeds_for
-from agent.runtime.health import Monitor
 from agent.runtime.mqtt.connection import Connection
 from agent.runtime.mqtt.inputs import MAX_WAITING, Refused, corrected_time, parsed
 from agent.runtime.mqtt.messages import Field, Imu
 from agent.runtime.mqtt.odometry_checks import ClockOffset
 from agent.runtime.mqtt.topics import device_topic, level
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk
-from firmware_bridge.kinds import device_of
 from firmware_bridge.logs.tables import table_chunk
+from firmware_bridge.origin import Origin
 
 SCHEMAS: dict[str, type[Imu | Field]] = {"imu": Imu, "magnetic": Field}  # by kind
 # A field in tesla or gauss, or an acceleration in g, stays below these. A magnet or a bump does not.
 WEAKEST_FIELD_UT, WEAKEST_ACCELERATION = 1.0, 2.0
+ADVICE = "Start the broker and what publishes there, such as the ROS node, and check its units and its clock."
 
 
 def sensor_topic(config: Config, stream: Stream) -> str:
@@ -36,17 +35,7 @@ def sensor_feeds(config: Config, streams: list[Stream]) -> list[Feed]:
     """One for each of the configuration's `streams`, be it hardware, a log or a topic."""
     subscribed = [stream for stream in streams if stream.kind in SCHEMAS and not stream.settings.file]
     attached = feeds_for([stream for stream in streams if stream not in subscribed])
-    return attached + [SubscribedFeed(config, stream) for stream in subscribed]
-
-
-class SubscribedFeed(Feed):
-    def __init__(self, config: Config, stream: Stream) -> None:
-        super().__init__(stream, partial(Subscription, config, stream))
-        cure = (
-            f"Nothing usable comes on {sensor_topic(config, stream)}. Start the broker and what publishes "
-            "there, such as the ROS node, and check its units and its clock."
-        )
-        self.monitor = Monitor(replace(device_of(stream.kind), when_silent=cure))
+    return attached + [Feed(stream, partial(Subscription, config, stream)) for stream in subscribed]
 
 
 class Subscription:
@@ -56,6 +45,7 @@ class Subscription:
 
     def __init__(self, config: Config, stream: Stream) -> None:
         self.dropped: Counter[str] = Counter()
+        self.origin = Origin(sensor_topic(config, stream), ADVICE, is_cut_off=True)
         self._schema = SCHEMAS[stream.kind]
         self._clock, self._newest_t = ClockOffset(), -math.inf
         self._rows: deque[tuple[float, ...]] = deque()

@@ -21,7 +21,8 @@ from agent.runtime.mqtt.messages import Odometry, Pose, Status
 from agent.runtime.mqtt.sensors import sensor_feeds
 from agent.runtime.mqtt.topics import device_topic
 from agent.survey.anchors import Anchor
-from agent.survey.editing import checked_name, infos, mend, refuse_repeated_name
+from agent.survey.editing import infos, mend, refuse_repeated_name
+from agent.survey.labels import checked_name
 from agent.survey.plans import load_plans
 from agent.survey.recording.modes import Driven, Mode, Roaming, Standing, Walking
 from agent.survey.recording.recorder import Outcome, Recorder
