@@ -14,14 +14,15 @@ from typing import Literal, NamedTuple
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from agent.config import Config, Stream
+from agent.config import Config
 from agent.estimator.engine import Engine
 from agent.estimator.replay import SENSOR_OF, missing_sensors
-from agent.runtime.feed import READ_TIMEOUT_S, Feed, feeds_for
+from agent.runtime.feed import READ_TIMEOUT_S, Feed
 from agent.runtime.health import SensorHealth
 from agent.runtime.mqtt.connection import CONNECT_TIMEOUT_S, Connection
 from agent.runtime.mqtt.messages import Status
 from agent.runtime.mqtt.payloads import decoded
+from agent.runtime.mqtt.sensors import sensor_feeds
 from agent.runtime.mqtt.topics import device_topic
 from agent.runtime.state import SYSTEM_STATE, state_dir
 from agent.updates.receiver import trusted_keys
@@ -58,7 +59,7 @@ def examine(config: Config) -> Iterator[Finding]:
     elif running:
         yield from _as_reported(running)
     else:
-        readings = yield from _sensors(config.streams)
+        readings = yield from _sensors(config)
         if bundle and readings:
             yield from _fit(bundle, readings)
 
@@ -145,12 +146,12 @@ def _as_reported(status: Status) -> Iterator[Finding]:
             yield Finding("FAIL", "agent", problem)
 
 
-def _sensors(streams: list[Stream]) -> Generator[Finding, None, list[Reading]]:
+def _sensors(config: Config) -> Generator[Finding, None, list[Reading]]:
     """All at once, as they will run: cameras that work alone may not share their USB bus."""
     feeds = []
-    for stream in streams:
+    for stream in config.streams:
         try:
-            feeds += feeds_for([stream])
+            feeds += sensor_feeds(config, [stream])
         except (UserError, OSError) as error:
             yield Finding("FAIL", str(stream), str(error))
     for feed in feeds:

@@ -47,9 +47,10 @@ def publishing(robot):
         thread.join()
 
 
-def test_a_survey_records_them(broker, tmp_path):
-    config = write_config(tmp_path, broker.port, tables=TABLES)
+def test_the_doctor_tries_them_and_a_survey_records_them(broker, tmp_path):
+    config = write_config(tmp_path, broker.port, tables=TABLES, keys='state_dir = "state"')
     with Subscriber(broker.port, "none") as robot, publishing(robot):
+        assert "ok    magnetic/rear" in wayfix("doctor", "--config", config).stdout
         wayfix("survey", tmp_path / "lab", "stand", "--at", 1, 2, "--seconds", 2, "--config", config)
     take = Survey.open(tmp_path / "lab").takes()[0].load()
     (field,), (motion,) = take.of(Magnetic), take.of(Inertial)
