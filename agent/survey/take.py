@@ -82,9 +82,13 @@ class TakeWriter(AbstractContextManager):
 
     def _table_schema(self, kind: str, chunk: Chunk) -> int:
         """Viewers such as Foxglove offer only the fields that a schema names."""
+        try:
+            names = msgspec.json.decode(chunk.data, type=dict)
+        except ValueError:  # it is kept as it came, and the decoder counts it
+            names = {}
         columns = {
             name: {"type": "array", "items": {"type": "string" if name == FLOOR else "number"}}
-            for name in msgspec.json.decode(chunk.data)
+            for name in names
         }
         schema = msgspec.json.encode({"type": "object", "properties": columns})
         return self._mcap.register_schema(f"wayfix.{kind}", "jsonschema", schema)

@@ -253,3 +253,13 @@ def test_an_engine_that_has_heard_nothing_is_lost_whatever_it_is_told():
     old.wake()
     new.take_over(old)
     assert {fix.state for fix in run(odometry(CIRCLE)[:20], engine=new)} == {"lost"}
+
+
+def test_fixes_between_measurements_are_as_good_as_the_particles_would_give():
+    readings = tags(CIRCLE[9::10], T[9::10]), odometry(CIRCLE)
+    eager = Engine(bundle(scale_m=0.5))
+    eager.may_coast = False
+    coasted, moved = (run(*readings, engine=e)[100:] for e in (Engine(bundle(scale_m=0.5)), eager))
+    assert np.diff([(fix.x, fix.y) for fix in coasted], axis=0).any(axis=1).all()
+    assert errors(coasted, CIRCLE[100:]).mean() < 1.25 * errors(moved, CIRCLE[100:]).mean()
+    assert (errors(coasted, CIRCLE[100:]) < [fix.radius95 for fix in coasted]).all()

@@ -7,7 +7,7 @@ from mcap.reader import make_reader
 from agent.config import Stream
 from agent.survey.store import Survey
 from agent.survey.take import Take, TakeInfo
-from firmware_bridge.device import Settings
+from firmware_bridge.device import Chunk, Settings
 from firmware_bridge.errors import UserError
 from firmware_bridge.logs.tables import table_chunk
 
@@ -97,3 +97,13 @@ def test_a_folder_that_is_no_survey_of_ours_is_refused(tmp_path, header, cause):
         (tmp_path / "survey.json").write_text(header)
     with pytest.raises(UserError, match=cause):
         Survey.open(tmp_path)
+
+
+@pytest.mark.parametrize("garbled", [b'{"t"[0]}', b"7", b'{"\xff":[1]}'])
+def test_a_garbled_first_row_is_kept_and_costs_no_other(survey, garbled):
+    with survey.write_take(TakeInfo("day", "one")) as writer:
+        writer.write(ODOMETRY, Chunk(0.0, garbled))
+        writer.write(ODOMETRY, table_chunk(t=1.0, x=2.0, y=3.0, heading=0.0))
+    take = Take.open(writer.path)
+    assert next(take.chunks())[1].data == garbled
+    assert [reading.pose.tolist() for reading in take.readings()] == [[[2.0, 3.0, 0.0]]]

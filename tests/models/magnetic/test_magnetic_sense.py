@@ -14,6 +14,7 @@ from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Inertial, Magnetic, Odometry, Truth
 from models.recording import Recording
 from models.senses.magnetic.field_map import FieldMap
+from models.senses.magnetic.matching import SKEW
 from models.senses.magnetic.sense import MagneticSense
 from models.senses.sense import ALIEN, Window
 from models.site.poses import compose, step_between, wrap
@@ -211,3 +212,10 @@ def test_a_second_magnetometer_is_refused(bundle, drive):
 def test_readings_outside_the_labels_are_refused(drive):
     with pytest.raises(UserError, match="clocks"):
         magnetic.fit([changed(drive, Magnetic, lambda r: replace(r, t=r.t + 1000))], Job())
+
+
+def test_beside_a_line_the_map_is_surer_along_it_than_across():
+    x = np.linspace(-2.5, 2.5, 400)
+    line = take_along(np.column_stack([x, 0 * x, 0 * x]))
+    beside = FieldMap(*magnetic.fit([line], Job())).at(np.array([[0.0, 0.4, 0], [0.0, -0.4, 0]]))
+    assert (beside[:, SKEW] < -0.1).all()

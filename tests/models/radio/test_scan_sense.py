@@ -174,3 +174,13 @@ def test_a_scan_that_lasts_seconds_is_one_scan():
 def test_scans_outside_the_labels_are_refused():
     with pytest.raises(UserError, match="clocks"):
         rssi.fit([changed(walk((0.1, 0.1), 5, 0), Rssi, lambda r: replace(r, t=r.t + 1000))], Job())
+
+
+def test_a_partial_first_scan_leaves_its_share_to_the_next(hall):
+    pool, shares = Pool(0, ScanSense(hall.senses[0], hall.site), 1.0), []
+    for now, heard in ((0.0, slice(1)), (5.0, slice(None)), (10.0, slice(None))):
+        pool.sense.hear(scans(np.array([now]), [(5, 3)], int(now))[heard])
+        pool.gather(now)
+        shares.append(pool.in_passing(now, 0.001 * now, None, False).exponent)
+    assert shares[1] > 0.9
+    assert shares[2] < 0.3
