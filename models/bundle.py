@@ -72,7 +72,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
                 "Record another take over the same places."
             )
         if held_out.right_place is not None:
-            return f"The right place in {held_out.right_place:.0%} of held-out {held_out.by}s' takes, int8."
+            return f"The right place in {held_out.right_place:.0%} of held-out takes, int8."
         knn = "" if held_out.knn_m is None else f"kNN: {held_out.knn_m:.3f} m; "
         sentences = [
             f"{'Simulated error' if self.simulated else 'Error'} on held-out {held_out.by}s, int8: "

@@ -10,7 +10,7 @@ from agent.cli.options import NEW_PATH, force_option, reserve_output
 
 @click.command(epilog="Example: wayfix init --site lab --device robot1")
 @click.option("-o", "--output", type=NEW_PATH, help="Default: ~/.config/wayfix/wayfix.toml.")
-@click.option("--site", default="site", show_default=True, help="The floor's name.")
+@click.option("--site", default="site", show_default=True, help="The building's name.")
 @click.option("--device", help="This robot's or laptop's name. Default: the machine's.")
 @click.option("--sensor", "kinds", multiple=True, metavar="KIND", help="Only these kinds, found or not.")
 @click.option("--simulated", is_flag=True, help="No hardware: the sensors of `wayfix simulate-devices`.")
