@@ -13,10 +13,9 @@ def run(config_file: Path | None) -> None:
 
     signals = Signals()
 
-    from agent.runtime.lean import give_large_blocks_back, import_numba_without_blas
+    from agent.runtime.lean import give_large_blocks_back
 
     give_large_blocks_back()
-    import_numba_without_blas()
 
     from agent.config import find_config
     from agent.daemon import serve
