@@ -199,7 +199,8 @@ def paced(bundle: Path, take: Path, is_on: bool) -> tuple[float, float, float]:
 def cost(bundle: Path, take: Path) -> None:
     """Play a take with the recorder and without, each in a new process. An incident is written at its end."""
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        (share, longest_s, on_mb), (_, _, off_mb) = pool.map(paced, [bundle] * 2, [take] * 2, [True, False])
+        runs = pool.map(paced, [bundle] * 3, [take] * 3, [False, True, False])  # the first compiles kernels
+        _, (share, longest_s, on_mb), (_, _, off_mb) = runs
     click.echo(f"{share:.2%} of a core; longest tick {longest_s * 1e3:.1f} ms; {on_mb - off_mb:.1f} MB more")
 
 
