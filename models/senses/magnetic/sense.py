@@ -29,7 +29,8 @@ WINDOW_SHARE, WINDOW_WITH_HEADINGS_S, LONGEST_WINDOW_S = 0.16, 0.1, 0.5
 MIN_CHANGE_UT, CHANGE_SIGMAS = 1.0, 4.5
 TREND = 0.7  # the share of its last change that the field goes on with
 CHANGE_MEMORY = 1.0  # independent readings, over which the field's changeability is averaged
-USUAL_FIT = 0.07  # the density of a usual reading, against that of a perfect one
+# The density of a usual reading, against that of a perfect one. A curl-free map's misfits look smaller.
+USUAL_FIT, USUAL_CURL_FREE_FIT = 0.07, 0.105
 FLAT_ODDS = 2.0  # the most that a track earns from a reading where the field hardly changes
 # Beside a surveyed line, the map's errors last for metres. Counted afresh at each reading, its wider spread
 # there would pull a track onto the line. So this share of that is forgiven, up to this ratio of volumes.
@@ -73,7 +74,8 @@ class FieldMeasurement(Measurement):
         if self.change_ut2 is None:
             return float(self._fits.mean())
         level, vertical = np.maximum(self.spread_ut**2, self.change_ut2).tolist()
-        return USUAL_FIT * density(0.0, 0.0, level, vertical, self.uses_heading)
+        usual = USUAL_CURL_FREE_FIT if self.field_map.is_curl_free else USUAL_FIT
+        return usual * density(0.0, 0.0, level, vertical, self.uses_heading)
 
     def log_likelihood(self, poses: np.ndarray, memory: np.ndarray, exponent: float) -> np.ndarray:
         mapped = self.field_map.at(poses)
