@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import logging
 import pkgutil
 import sys
 from collections.abc import Callable
@@ -51,6 +52,7 @@ def main(names: tuple[str, ...], as_json: bool, write: bool) -> None:
     benchmarks = all_benchmarks()
     if unknown := [name for name in names if name not in benchmarks]:
         raise click.UsageError(f"No benchmark is called {unknown[0]}. Choose from: {', '.join(benchmarks)}.")
+    logging.disable(logging.WARNING)  # a capture that is repeated would warn of its clock at every call
     results = {}
     for name in names or benchmarks:
         click.echo(f"Timing {name}", err=True)

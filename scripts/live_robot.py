@@ -18,7 +18,7 @@ from firmware_bridge.devices.camera.settings import YAW_BY_NAME
 from firmware_bridge.devices.intel5300.encode import split_records
 from firmware_bridge.devices.intel5300.records import TIMESTAMP
 from firmware_bridge.devices.nr import transmit
-from firmware_bridge.devices.nr.raster import FROM_CENTRE, PERIOD_S, Tuning, carriers_in
+from firmware_bridge.devices.nr.raster import FROM_CENTRE, PERIOD_S, Carrier, Tuning
 from firmware_bridge.simulator import cell
 from firmware_bridge.simulator.paths import Trajectory
 from firmware_bridge.simulator.rig import Sensors
@@ -148,7 +148,7 @@ def _scans(folder: Path, sent: Sent) -> Iterator[Plug]:
 @contextmanager
 def cell_radio(site: Site, path: Trajectory, duration_s: float) -> Iterator[Plug]:
     """The IQ of the site's 5G cell along the path, over ZeroMQ. Both beams lie in a period's first block."""
-    (carrier,) = (c for c in carriers_in(TUNING) if round(c.frequency_hz - cell.CARRIER_HZ) == 0)
+    carrier = Carrier(TUNING, cell.CARRIER_HZ, cell.SPACING_HZ)
     rng, noise_mw = np.random.default_rng(0), 10 ** (cell.NOISE_DBM / 10)
     t = np.arange(0, duration_s, PERIOD_S)
     beams = cell.beams(site, TEST_VISIT, FROM_CENTRE * cell.SPACING_HZ)
