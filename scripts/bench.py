@@ -36,7 +36,8 @@ def write_rows(results: dict[str, dict]) -> None:
     for name, result in results.items():
         if "ours_s" in result:  # the 5G receiver has no peer, and a page of its own
             times = [duration(result[side]) for side in ("peer_s", "ours_s")]
-            write_cells(PERFORMANCE, f"`{name}`", [result["peer"], *times, f"{result['ratio']:.1f}"])
+            cells = [result["peer"], *times, f"{result['ratio']:.1f}"]
+            write_cells(PERFORMANCE, f"`{name}`", cells, below="## Against other libraries")
 
 
 def duration(seconds: float) -> str:

@@ -131,7 +131,7 @@ def survey_costs(site: Path, plan_m2: int) -> dict[str, Cost]:
         costs["import --add"] = cost_of("import", survey, "-o", copy, "--add", "--prefix", "again-")
 
         rows = (manifest := tables / "manifest.csv").read_text().splitlines(keepends=True)
-        manifest.write_text("".join(row for row in rows if not row.startswith(("truth,", "plan,"))))
+        manifest.write_text("".join(row for row in rows if not row.startswith(('"truth"', '"plan"'))))
         wayfix("import", manifest, "-o", unlabelled)
         costs["map"] = cost_of("map", unlabelled, "-o", Path(scratch, "mapped"))
 

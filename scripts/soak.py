@@ -1,6 +1,6 @@
-"""A long run with random faults, on a simulated clock: python scripts/soak.py BUNDLE [--hours H] [--area M2]
+"""A long run with random faults, on a simulated clock: python -m scripts.soak BUNDLE [--hours H]
 
-The bundle must be of the simulated site with seed 0. The simulator's bytes pass through the decoders, the
+The bundle must be of the simulated hospital with seed 0. The simulator's bytes pass through the decoders, the
 health checks, the agent's own tick and its parts. There is no broker, so the messages are made and dropped.
 """
 
@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,33 +26,38 @@ from agent.runtime.agent import Agent
 from agent.runtime.feed import Feed
 from agent.tools.demo.robot import Cable
 from firmware_bridge.device import Chunk
-from firmware_bridge.simulator.paths import Trajectory, stand
-from firmware_bridge.simulator.rig import Rig
-from firmware_bridge.simulator.routes import roam
-from firmware_bridge.simulator.site import TEST_VISIT, Site
+from firmware_bridge.simulator.hospital.building import DEFAULT_AREA_M2, DEFAULT_FLOORS, Hospital
+from firmware_bridge.simulator.hospital.journey import Journey
+from firmware_bridge.simulator.hospital.rig import HospitalRig
+from firmware_bridge.simulator.hospital.routes import later_routes
+from firmware_bridge.simulator.site import TEST_VISIT
 from models.bundle_file import load_bundle
 from scripts.pages import PERFORMANCE, write_cells
 
-KIND_OF = {"csi": "intel5300", "magnetic": "witmotion", "camera": "camera", "rssi": "rssi"}
+KINDS = ("intel5300", "witmotion", "pressure", "odometry")
 PERIOD_S = 0.1
-# Simulating costs more than positioning, so a few outings are recorded and played again in random order.
-OUTINGS, OUTING_S, STANDING_S = 8, 240.0, 60.0
+# Simulating costs more than positioning, so two days' errands are recorded and played again in random order.
+VISITS, STANDING_S = (TEST_VISIT, TEST_VISIT + 1), 60.0
 FAULTS = ("unplugged", "stuck", "garbled", "lossy", "flooding", "late")
 MEAN_FAULT_GAP_S, FAULT_S = 120.0, (2.0, 60.0)
 
-Tick = tuple[np.ndarray, list[tuple[str, Chunk]]]  # the true position, and what each stream sent
+# The true position; its floor, or None during a ride; and what each stream sent.
+Tick = tuple[np.ndarray, str | None, list[tuple[str, Chunk]]]
 
 
-def record(site: Site, kinds: list[str], number: int) -> tuple[list[Stream], list[Tick]]:
-    """Every second outing keeps to the surveyed lanes. Each ends with a stop."""
-    route = roam(site, on_lanes=number % 2 == 0, seed=number)
-    driven: Trajectory = route.until(min(OUTING_S - STANDING_S, route.duration_s))
-    x, y, heading = driven.body[:, -1]
-    path = driven.carried_to(stand(x, y, heading, STANDING_S))
-    rig, ticks = Rig(site, TEST_VISIT, path, kinds, take=number), []
+def with_a_stop(path: Journey) -> Journey:
+    """Each errand ends with one, from which the robot is carried to the next."""
+    poses = np.column_stack([path.body, path.body[:, -1]])
+    t, storeys = np.append(path.t, path.t[-1] + STANDING_S), np.append(path.storeys, path.storeys[-1])
+    return Journey(t, poses, poses, storeys=storeys, lift=path.lift)
+
+
+def record(hospital: Hospital, visit: int, number: int, path: Journey) -> tuple[list[Stream], list[Tick]]:
+    rig, ticks = HospitalRig(hospital, visit, path, KINDS, take=number), []
     for t in np.arange(PERIOD_S, path.duration_s, PERIOD_S).tolist():
         sent = [(str(Stream(*stream)), Chunk(chunk.t - t, chunk.data)) for stream, chunk in rig.advance(t)]
-        ticks.append((path.pose(t)[0, :2], sent))
+        floor = hospital.floors[round(float(path.storey(t)))]
+        ticks.append((floor.in_own_frame(path.pose(t))[0, :2], None if path.riding(t) else floor.name, sent))
     return [Stream(*stream) for stream in rig.streams], ticks
 
 
@@ -88,7 +93,7 @@ def resident_mb() -> float:
 def soak(
     agent: Agent, outings: list[list[Tick]], hours: float, rng: np.random.Generator
 ) -> Iterator[dict[str, Any]]:
-    """The totals so far, each hour and at the end. Between two outings, the robot is carried off."""
+    """The totals so far, each hour and at the end. Between two errands, the robot is carried off."""
     feeds = {str(feed.stream): feed for feed in agent.feeds}
     fixes: list[Fix] = []
     agent.on_fix.append(fixes.append)
@@ -105,7 +110,7 @@ def soak(
         if rng.random() < PERIOD_S / MEAN_FAULT_GAP_S:
             faults[rng.choice(list(feeds))] = Fault(rng.choice(FAULTS), now + rng.uniform(*FAULT_S))
             counts["faults"] += 1
-        truth, sent = tick
+        truth, floor, sent = tick
         for name, chunk in sent:
             dated, fault = Chunk(now + chunk.t, chunk.data), faults.get(name)
             for spoilt in fault.spoil(dated, rng) if fault and now < fault.until else [dated]:
@@ -120,6 +125,7 @@ def soak(
             counts["gaps"] += 1
         elif (
             (fix := fixes.pop()).state == "tracking"
+            and floor
             and fix.x is not None
             and fix.y is not None
             and fix.radius95
@@ -127,7 +133,7 @@ def soak(
             error_m = math.dist(truth, (fix.x, fix.y))
             error_sum_m += error_m
             counts["tracking"] += 1
-            counts["wrong"] += error_m > max(WRONG_RADII * fix.radius95, WRONG_M)
+            counts["wrong"] += error_m > max(WRONG_RADII * fix.radius95, WRONG_M) or fix.floor != floor
         if number % round(3600 / PERIOD_S) == 0 or number == total:
             yield {
                 "hours": round(now / 3600, 2),
@@ -156,23 +162,27 @@ def cells_of(hourly: list[dict[str, Any]]) -> list[str]:
 @click.command()
 @click.argument("bundle_file", type=click.Path(exists=True, path_type=Path))
 @click.option("--hours", default=24.0)
-@click.option("--area", default=300.0, help="Of the simulated site, in m².")
-@click.option("--sensors", default="csi,magnetic", help=f"Among {', '.join(KIND_OF)}. Odometry is added.")
+@click.option("--area", default=DEFAULT_AREA_M2, help="Of each floor, in m².")
+@click.option("--floors", default=DEFAULT_FLOORS)
 @click.option("--seed", default=0, help="Of the faults.")
-def main(bundle_file: Path, hours: float, area: float, sensors: str, seed: int) -> None:
-    """Print a line of JSON for each simulated hour. A whole day writes its row in docs/performance.md."""
+def main(bundle_file: Path, hours: float, area: float, floors: int, seed: int) -> None:
+    """Print a line of JSON for each simulated hour, and write the row in docs/performance.md."""
     logging.basicConfig(level=logging.ERROR)
-    bundle, site, wanted = load_bundle(bundle_file), Site(0, area), sensors.split(",")
-    bundle = replace(bundle, senses=[sense for sense in bundle.senses if sense.layout.keys() <= set(wanted)])
-    kinds = [*(KIND_OF[sensor] for sensor in wanted), "odometry"]
-    recorded = [record(site, kinds, number) for number in range(OUTINGS)]
+    bundle, hospital = load_bundle(bundle_file), Hospital(0, area, floors)
+    recorded = [
+        record(hospital, visit, number, with_a_stop(path))
+        for visit in VISITS
+        for number, path in enumerate(later_routes(hospital, visit).values())
+    ]
     with tempfile.TemporaryDirectory() as state:
         config = Config(
             site="simulated",
             device="soak",
             bundle=str(bundle_file),
             state_dir=state,
-            zone=[Zone(name="corner", polygon=[(0, 0), (4, 0), (4, 4), (0, 4)])],
+            zone=[
+                Zone(name="corner", floor=hospital.floors[0].name, polygon=[(0, 0), (4, 0), (4, 4), (0, 4)])
+            ],
             vda5050=Vda5050(),
             ros2=Ros2(),
             home_assistant=HomeAssistant(),
@@ -183,8 +193,8 @@ def main(bundle_file: Path, hours: float, area: float, sensors: str, seed: int) 
         for totals in soak(agent, [ticks for _, ticks in recorded], hours, np.random.default_rng(seed)):
             click.echo(json.dumps(totals))
             hourly.append(totals)
-    if hours == 24:
-        write_cells(PERFORMANCE, f"Office of {area:g} m²", cells_of(hourly))
+    if (area, floors) == (DEFAULT_AREA_M2, DEFAULT_FLOORS):
+        write_cells(PERFORMANCE, "The hospital", [f"{hours:g}", *cells_of(hourly)])
 
 
 if __name__ == "__main__":

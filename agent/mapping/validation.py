@@ -25,6 +25,7 @@ WEIGHING_SHARE, WEIGHING_MOVING_S, WEIGHING_STANDING_S = 0.5, 40.0, 4.0
 WEIGHING_ON_FOOT_HZ = 2.0  # the model does not depend on the rate of fixes, and walkers' readings are slow
 MIN_GAIN, MIN_GAIN_M, MANY_TRIALS = 0.03, 0.005, 10
 # Held-out takes keep to the survey's routes and later ones do not, so the radius shrinks only a little.
+# A robot's survey keeps to its lanes so exactly that its radius does not shrink at all.
 RADIUS_SCALES = np.geomspace(0.8, 4, 13)
 UNMEASURED_RADIUS_SCALE = 1.3
 RADIUS95_PER_SIGMA = 2.45  # of a round Gaussian
@@ -152,9 +153,10 @@ def calibrated(card: Card, evaluation: Evaluation, parts: Split) -> Card:
     if has_radius.sum() < MIN_INSTANTS:
         return replace_fields(card, held_out=held_out, radius_scale=UNMEASURED_RADIUS_SCALE)
     error, radius = error[has_radius], scores.radius95[has_radius]
-    margins_m = np.quantile(error - RADIUS_SCALES[:, None] * radius, 0.95, axis=1).clip(0)
-    best = np.argmin(RADIUS_SCALES * np.median(radius) + margins_m)
-    scale, margin_m = round(RADIUS_SCALES[best].item(), 3), round(margins_m[best].item(), 4)
+    scales = RADIUS_SCALES[(RADIUS_SCALES >= 1) | (not card.motion.drives_forward)]
+    margins_m = np.quantile(error - scales[:, None] * radius, 0.95, axis=1).clip(0)
+    best = np.argmin(scales * np.median(radius) + margins_m)
+    scale, margin_m = round(scales[best].item(), 3), round(margins_m[best].item(), 4)
     return replace_fields(card, held_out=held_out, radius_scale=scale, radius_margin_m=margin_m)
 
 
