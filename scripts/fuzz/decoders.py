@@ -44,6 +44,8 @@ TABLES = {
     "imu": ("t [s],ax [g],ay,az,gx [deg/s],gy,gz", "{t},0,0.1,9.8,0,0,0.5"),
     "odometry": ("t,x,y,heading", "{t},{t},2.5,3"),
     "truth": ("time,x [ft],y,yaw", "{t},1,{t},"),
+    "anchors": ("t,x,y,heading,floor", "{t},1,{t},,F2"),
+    "pressure": ("t,pressure [Pa]", "{t},97620.5"),
     "rssi": ("t,address,dbm", "{t},00:16:ea:00:00:01,-61.5"),
     "images": ("t,file", "{t},a.png"),
 }

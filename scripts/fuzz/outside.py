@@ -230,6 +230,31 @@ def mqtt_inputs() -> Target:
     return one, [*lines, b"\n".join(lines), b'2{"headerId": 7, "errors": [{"a": "\\u00e9"}, null, true]}']
 
 
+def ros_messages() -> Target:
+    """ROS's own JSON, as each kind of message that it may stand for."""
+    import msgspec
+
+    from agent.runtime.mqtt import inputs, sensors
+    from agent.runtime.mqtt.ros_json import translated
+    from tests.support.ros_json import ros_json
+
+    def one(data: bytes) -> None:
+        for schema in (*inputs.SCHEMAS.values(), *sensors.SCHEMAS.values()):
+            if (message := translated(data, schema)) is not None:
+                assert all(math.isfinite(v) for v in msgspec.structs.astuple(message) if isinstance(v, float))
+
+    pose = {"position": {"x": 1e300, "y": -2.5}, "orientation": {"z": 0.6, "w": 0.8}}
+    messages = [
+        ros_json("nav_msgs/msg/Odometry", START_S, pose={"pose": pose}),
+        ros_json("geometry_msgs/msg/PoseStamped", START_S, pose=pose),
+        ros_json("geometry_msgs/msg/PoseWithCovarianceStamped", START_S, pose={"pose": pose}),
+        ros_json("sensor_msgs/msg/Imu", START_S, linear_acceleration={"z": 9.8}),
+        ros_json("sensor_msgs/msg/MagneticField", START_S, magnetic_field={"x": 2e-5}),
+    ]
+    seeds = [msgspec.json.encode(message) for message in messages]
+    return one, [*seeds, *(seed.replace(b"1e300", b"1.5") for seed in seeds[:3])]
+
+
 def mqtt_effects() -> Target:
     """Messages that are built to fit their schema, into an agent that has readings and a fix after each."""
     import msgspec
@@ -347,6 +372,7 @@ TARGETS: dict[str, Callable[[], Target]] = {
     "bundle-contents": partial(bundle_contents, _default_senses),
     "bundle-published": partial(bundle_contents, _published_senses),
     "mqtt-inputs": mqtt_inputs,
+    "ros-messages": ros_messages,
     "mqtt-effects": mqtt_effects,
     "flashing": flashing,
     "configuration": configuration,
