@@ -44,7 +44,7 @@ def agent_end(kind: str) -> Target:
     def test_one(data: bytes) -> None:
         assert device.connect
         transport: Any = device.connect(settings)
-        decoder, newest_t = device.decoder(settings), -np.inf
+        decoder, newest_t = device.decoder(settings), time.monotonic() - 60
         with socket.socket(type=socket.SOCK_DGRAM) as relay:
             relay.connect(("127.0.0.1", transport.port))
             relay.send(script["Link"](KEY, kind).report(b"", 0))
@@ -58,7 +58,7 @@ def agent_end(kind: str) -> Target:
                 relay.send(wire.sealed(KEY, bytes(report)))
         transport._quiet_s = 0  # all has arrived
         for chunk in iter(lambda: transport.read(0), None):
-            assert newest_t <= chunk.t <= time.monotonic() < chunk.t + 60, "a chunk is misdated"
+            assert newest_t <= chunk.t <= time.monotonic(), "a chunk is misdated"
             newest_t = chunk.t
             for reading in decoder.decode(chunk):
                 check(reading)
