@@ -5,19 +5,22 @@
 The takes go straight to `adapt` and `compare`, and probation runs on a take's clock: there is no broker.
 """
 
+import sys
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
 import click
 import numpy as np
 
+from agent.cli.adapt import adapt
 from agent.config import Stream
 from agent.estimator.engine import Engine
 from agent.estimator.replay import in_chunks, replay
 from agent.mapping.evaluation.scoring import score
 from agent.survey.store import Survey, new_survey
 from agent.survey.take import TakeInfo
-from agent.tools.refresh import adapt_and_compare
+from agent.tools import refresh
 from firmware_bridge.simulator.paths import Trajectory
 from firmware_bridge.simulator.rig import Rig
 from firmware_bridge.simulator.routes import roam, routes_of
@@ -87,6 +90,12 @@ class Year:
         return Survey.open(folder)
 
 
+def adapt_here(bundle: Path, survey: Path, takes: Path, output: Path) -> None:
+    """In this process, which has its imports behind it."""
+    with redirect_stdout(sys.stderr):
+        adapt.main(list(map(str, [bundle, survey, takes, "-o", output, "--force"])), standalone_mode=False)
+
+
 def mean_error_m(bundle: Bundle, takes: list[Recording]) -> float:
     scores = (score(t, replay(Engine(bundle), in_chunks(t.readings)), bundle.card, SETTLE_S) for t in takes)
     return float(np.concatenate([one.error for one in scores]).mean())
@@ -94,8 +103,8 @@ def mean_error_m(bundle: Bundle, takes: list[Recording]) -> float:
 
 @click.command(help=__doc__)
 @click.argument("work", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--sensors", default="intel5300,witmotion,odometry", show_default=True)
-@click.option("--area", default=30.0, show_default=True, help="In m².")
+@click.option("--sensors", default="rssi,odometry", show_default=True)
+@click.option("--area", default=60.0, show_default=True, help="In m².")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--months", default=12, show_default=True)
 def main(work: Path, sensors: str, area: float, seed: int, months: int) -> None:
@@ -103,13 +112,12 @@ def main(work: Path, sensors: str, area: float, seed: int, months: int) -> None:
     year = Year(work, AgeingSite(seed, area), sensors.split(","))
     if not (running := work / "0.bundle").exists():
         wayfix("train", year.survey.folder, "-o", running, "--no-report")
-    first = load_bundle(running)
+    first, refresh.run_adapt = load_bundle(running), adapt_here
     print(f"The first day's mean error is {mean_error_m(first, year.test(0)):.3f} m.\n")
     print("| Month | Never refreshed | Before | After | `compare` | Probation |\n|---|---|---|---|---|---|")
     for month in range(1, months + 1):
         takes, old, adapted = year.test(month), load_bundle(running), work / f"{month}.bundle"
-        adapted.unlink(missing_ok=True)
-        comparison = adapt_and_compare(running, year.survey.folder, year.recent(month), adapted)
+        comparison = refresh.adapt_and_compare(running, year.survey.folder, year.recent(month), adapted)
         word = comparison.verdict.word if comparison else "declined"
         outcome = on_probation(old, load_bundle(adapted), takes[0]) if comparison else "-"
         before_m = after_m = mean_error_m(old, takes)

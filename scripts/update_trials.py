@@ -48,13 +48,12 @@ class Site:
         self.old = self._trained("first", self.surveyed, 0)
 
     def wrong(self) -> Iterator[tuple[str, Bundle]]:
-        changes = {
+        changes = {"floors swapped": swapped} if self.old.card.floor_names else {}
+        changes |= {
             "shifted 0.5 m": moved(0.3 + 0.4j),
             "shifted 2 m": moved(2),
             "turned 5°": moved(turn_deg=5),
         }
-        if self.old.card.floor_names:
-            changes["floors swapped"] = swapped
         for title, change in changes.items():
             bundle = unpack(refitted(self.survey, self.old, lambda takes, change=change: change(takes[1:])))
             yield title, bundle
