@@ -13,7 +13,7 @@ from agent.mapping import validation
 from agent.mapping.evaluation import Evaluation
 from agent.mapping.validation import Trial
 from agent.survey.building import load_building
-from agent.survey.editing import counted
+from agent.survey.labels import counted
 from agent.survey.store import Survey
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Csi

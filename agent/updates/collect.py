@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from agent.files import staging_area
 from agent.progress import progress
-from agent.survey.editing import counted
 from agent.survey.header import HEADER
+from agent.survey.labels import counted
 from agent.survey.store import Survey, sole_recorder
 from agent.survey.take import Take, TakeInfo, TakeWriter
 from agent.updates import protocol, signing
