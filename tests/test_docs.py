@@ -16,7 +16,7 @@ INDEX = ROOT / "docs/README.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 # A line of a script or a unit file, as far as any comment, redirection or next command.
-COMMAND_LINE = re.compile(r"^ *(?:\$ |sudo |ExecStart=\S*/)?wayfix ((?:(?! [#>|&]).)*)", re.MULTILINE)
+COMMAND_LINE = re.compile(r"^ *(?:\$ )?(?:sudo |ExecStart=\S*/)?wayfix ((?:(?! [#>|&]).)*)", re.MULTILINE)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
