@@ -13,6 +13,7 @@ from agent.mapping.evaluation.scoring import SETTLE_S, Scores
 from agent.progress import progress
 from models.bundle import Bundle, Card, HeldOut
 from models.recording import Recording
+from models.senses import start_sense
 from models.senses.sense import SenseModel
 from models.training.splits import SAME_POINT_M, Split
 
@@ -72,7 +73,10 @@ def weigh_senses(trials: list[Trial]) -> dict[str, float]:
     weights, kinds = dict.fromkeys(kinds, 1.0), [kind for kind in kinds if kind != "pressure"]
     if len(kinds) < 2:
         return weights
-    card = trials[0].bundle.card
+    bundle, card = trials[0].bundle, trials[0].bundle.card
+    # Held-out takes keep to the routes, and so cannot show what the last sense for between them is worth.
+    has_routes = any(trial.take.truth for trial in trials)
+    covering = {m.kind for m in bundle.senses if not has_routes or start_sense(m, bundle.site).covers_site}
     if card.motion.is_walked:
         sample, rate_hz = trials, WEIGHING_ON_FOOT_HZ
     else:
@@ -95,7 +99,7 @@ def weigh_senses(trials: list[Trial]) -> dict[str, float]:
     cap_m = 5 * np.median(np.concatenate(first)) + MIN_GAIN_M if is_moving else np.inf
     least = shares_m(first)
     for kind in progress(kinds[::-1], "weighing senses", "sense"):
-        is_last = not any(weights[other] for other in kinds if other != kind)
+        is_last = not any(weights[other] for other in kinds if other != kind and other in covering)
         for steps in ((0.5,) if is_last else (0.3, 0.0), (2.0,)):
             for weight in steps:
                 shares, tried = np.empty(len(sample)), weights | {kind: weight}

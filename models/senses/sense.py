@@ -132,6 +132,7 @@ class Sense(ABC):
     failure = Failure()
     least_radius_m = 0.0  # if its errors last so long that no track averages them away
     locates = True  # False if it only tells particles apart, and could never place a body alone
+    covers_site = True  # False if it recognises only the survey's exact routes
     window_s = 0.0  # on the move, rows of features this close together are averaged
     period_s = 1.0  # features are expected this often,
     longest_period_s = 0.0  # or at whatever pace they keep, up to this

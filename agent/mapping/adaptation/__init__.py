@@ -26,7 +26,7 @@ from models.training.motion import with_headings
 MAX_LOST_SHARE, MIN_TRACKED_SHARE = 0.5, 0.25
 MIN_COVERAGE = 0.4
 MIN_PROBABILITY = 0.7  # for a stop to be given its likeliest point as a label
-ROUNDS = 2
+ROUNDS, STOPS_HZ = 2, 1.0  # of relabelling, which needs only each stop's last fix
 MOST_GROUPS = 5  # of visits; each costs a fit in every round
 
 
@@ -118,7 +118,7 @@ def _labelled_stops(
         senses = method_named(bundle.card.method).fit(survey + others, job)
         unbiased = bundle.with_senses(with_weights(senses, weights))
         labelled[index] = _labelled(
-            [follow(unbiased, one.take, points) for one in groups[index]], points, looks
+            [follow(unbiased, one.take, points, STOPS_HZ) for one in groups[index]], points, looks
         )
     return [take for takes in labelled for take in takes]
 

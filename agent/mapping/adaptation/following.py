@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from agent.estimator.belief import Belief
-from agent.estimator.engine import Engine
+from agent.estimator.engine import RATE_HZ, Engine
 from agent.estimator.fix import Fix
 from agent.estimator.replay import LayoutCheck, in_chunks
 from agent.estimator.smoother import smoothed
@@ -37,9 +37,9 @@ class Followed:
     moving_fixes: int
 
 
-def follow(bundle: Bundle, take: Recording, points: np.ndarray) -> Followed:
+def follow(bundle: Bundle, take: Recording, points: np.ndarray, rate_hz: float = RATE_HZ) -> Followed:
     """`points` are the survey's standing points, in the atlas."""
-    take, engine = replace(take, point=None, truth=None), Engine(bundle)
+    take, engine = replace(take, point=None, truth=None), Engine(bundle, rate_hz)
     stops: list[Stop] = []
     is_moving: list[bool] = []
 

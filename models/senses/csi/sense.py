@@ -75,6 +75,7 @@ class CellSense(Sense):
         self.period_s = 1 / max(link.rate_hz for link in links)
         self.persistence = Persistence(VAGUE_WIDTH_M if self._is_vague else settings.cell_width_m)
         self.least_radius_m = settings.calibration.vague_error_m or 0.0
+        self.covers_site = self._is_vague
         if not self._is_vague:
             self.failure, self.search_density = OFF_ROUTE, 5.0  # its proposals need few particles
 

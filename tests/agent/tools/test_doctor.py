@@ -2,6 +2,7 @@ import socket
 import threading
 import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -92,7 +93,9 @@ def test_a_relay_is_told_from_its_radio_and_its_clock_is_measured(tmp_path, monk
                     link.hear(sock.recv(99), round(1e6 * (time.time() + 3600)))
 
     threading.Thread(target=beat_an_hour_ahead, daemon=True).start()
-    found = {finding.subject: finding.text for finding in examination._sensors(streams)}
+    found = {
+        finding.subject: finding.text for finding in examination._sensors(SimpleNamespace(streams=streams))
+    }
     done.set()
     assert "behind the relay at 127.0.0.1" in found["nexmon/heard"] and "nexutil" in found["nexmon/heard"]
     assert float(found["nexmon/heard's relay"].split("off by ")[1].split()[0]) == pytest.approx(3600, abs=0.5)
