@@ -127,7 +127,7 @@ def train_recordings(
     parts = split(takes, FOLDS)
     trials, baselines = held_out_trials(site, parts, added, job)
     if weights is None:
-        weights = validation.weigh_senses(trials) if trials else {}
+        weights = validation.weigh_senses(trials, senses) if trials else {}
     trials = [trial.weighted(weights) for trial in trials]
     held_out, from_survey_m = validation.judge(trials, parts, baselines, card) or (None, None)
     if held_out:

@@ -67,16 +67,19 @@ def with_weights(senses: list[SenseModel], weights: dict[str, float]) -> list[Se
     return [replace(model, weight=weights.get(model.kind, 1.0)) for model in senses]
 
 
-def weigh_senses(trials: list[Trial]) -> dict[str, float]:
-    """Lower each sense's weight, down to nothing, or else double it, and keep what is clearly best."""
+def weigh_senses(trials: list[Trial], senses: list[SenseModel]) -> dict[str, float]:
+    """Lower each sense's weight, down to nothing, or else double it, and keep what is clearly best.
+
+    `senses` are those of the whole survey, which may recognise routes that a part of it does not.
+    """
     kinds = list(dict.fromkeys(model.kind for trial in trials for model in trial.bundle.senses))
     weights, kinds = dict.fromkeys(kinds, 1.0), [kind for kind in kinds if kind != "pressure"]
     if len(kinds) < 2:
         return weights
-    bundle, card = trials[0].bundle, trials[0].bundle.card
+    site, card = trials[0].bundle.site, trials[0].bundle.card
     # Held-out takes keep to the routes, and so cannot show what the last sense for between them is worth.
     has_routes = any(trial.take.truth for trial in trials)
-    covering = {m.kind for m in bundle.senses if not has_routes or start_sense(m, bundle.site).covers_site}
+    covering = {m.kind for m in senses if not has_routes or start_sense(m, site).covers_site}
     if card.motion.is_walked:
         sample, rate_hz = trials, WEIGHING_ON_FOOT_HZ
     else:

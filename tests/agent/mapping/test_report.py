@@ -424,3 +424,8 @@ def test_suggestions_keep_to_the_free_floor(small_site, simulated):
     plan, places = load_plan(small_site.survey), np.array(simulated.result["survey_next"])
     assert plan.look_up(plan.floor, places, beyond=False).all()
     assert clearance_m(plan, places).min() > 0.2
+
+
+def test_a_survey_of_one_exact_loop_keeps_a_sense_for_the_ground_beside_it(small_site):
+    weights = {model.kind: model.weight for model in load_bundle(small_site.bundle).senses}
+    assert max(weights["csi_regression"], weights["csi_radio"]) >= 0.5
