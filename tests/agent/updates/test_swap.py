@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from agent.config import load_config
+from agent.estimator.engine import Engine
 from agent.runtime.agent import Agent
 from agent.runtime.feed import feeds_for
 from agent.updates import swap
@@ -87,6 +88,8 @@ def test_a_hundred_swaps_leave_no_gap_and_take_no_memory(config, store, good, sm
                 assert states(store)[good] == "good" and {fix.bundle for fix in fixes} == {good}
             if number in (20, 100):
                 memory_mb[number] = resident_mb()
+    gc.collect()
+    engines = sum(type(one) is Engine for one in gc.get_objects())
     gc.unfreeze()
     print(f"longest gap {np.diff([fix.t for fix in fixes]).max():.3f} s; resident {memory_mb} MB")
     assert np.diff(times).max() < 0.3
@@ -95,7 +98,9 @@ def test_a_hundred_swaps_leave_no_gap_and_take_no_memory(config, store, good, sm
     assert (
         np.mean([fix.state == "tracking" for fix in fixes]) > 0.8
     )  # a new search at each swap would give none
-    assert memory_mb[100] - memory_mb[20] < 15  # 80 engines kept would be ten times that
+    assert 1 <= engines <= 4
+    # The flight recorder fills meanwhile. 80 engines kept would take about 150 MB.
+    assert memory_mb[100] - memory_mb[20] < 40
     assert len({fix.bundle for fix in fixes}) == 51
 
 
