@@ -24,7 +24,10 @@ STANDING_S, PASSING_S = 30.0, 0.9  # of a standing take; more adds little
 # Senses are weighed on this share of that, and a weight changes only if the error falls clearly.
 WEIGHING_SHARE, WEIGHING_MOVING_S, WEIGHING_STANDING_S = 0.5, 40.0, 4.0
 WEIGHING_ON_FOOT_HZ = 2.0  # the model does not depend on the rate of fixes, and walkers' readings are slow
-MIN_GAIN, MIN_GAIN_M, MANY_TRIALS = 0.03, 0.005, 10
+MIN_GAIN, MIN_GAIN_M = 0.03, 0.005
+# Most weights do no good, so one is tried on a quarter of the trials at a time. It is given up when its gain
+# so far, in standard errors, is under these: the rest would hardly ever lift it to the 1 that it needs.
+FUTILE, FEWEST_TO_GIVE_UP = (-1.0, 0.0, 0.25, 1.0), 8
 # Held-out takes keep to the survey's routes and later ones do not, so the radius shrinks only a little.
 # A robot's survey keeps to its lanes so exactly that its radius does not shrink at all.
 RADIUS_SCALES = np.geomspace(0.8, 4, 13)
@@ -96,7 +99,17 @@ def weigh_senses(trials: list[Trial], senses: list[SenseModel]) -> dict[str, flo
         """What each trial adds to the mean error."""
         return np.array([np.minimum(own, cap_m).sum() for own in errors]) / max(sum(map(len, first)), 1)
 
-    first, even, odd = errors_m(weights, slice(None)), slice(0, None, 2), slice(1, None, 2)
+    def gains_m(tried: dict[str, float]) -> np.ndarray:
+        """By how much each trial's share falls; NaN for those left untried."""
+        gains = np.full(len(sample), np.nan)
+        for start, futile in enumerate(FUTILE):
+            part = slice(start, None, len(FUTILE))
+            gains[part] = least[part] - shares_m(errors_m(tried, part))
+            if np.isfinite(gains).sum() >= FEWEST_TO_GIVE_UP and np.nansum(gains) < futile * _chance(gains):
+                break
+        return gains
+
+    first = errors_m(weights, slice(None))
     # The luck of one search must decide nothing. A standing take, though, is all search.
     is_moving = any(trial.take.truth for trial in sample) and any(map(len, first))
     cap_m = 5 * np.median(np.concatenate(first)) + MIN_GAIN_M if is_moving else np.inf
@@ -105,20 +118,20 @@ def weigh_senses(trials: list[Trial], senses: list[SenseModel]) -> dict[str, flo
         is_last = not any(weights[other] for other in kinds if other != kind and other in covering)
         for steps in ((0.5,) if is_last else (0.3, 0.0), (2.0,)):
             for weight in steps:
-                shares, tried = np.empty(len(sample)), weights | {kind: weight}
-                shares[even] = shares_m(errors_m(tried, even))
-                if len(sample) >= MANY_TRIALS and shares[even].sum() > (1 + MIN_GAIN) * least[even].sum():
-                    break  # most weights do harm, and half the trials show that
-                shares[odd] = shares_m(errors_m(tried, odd))
-                gains = least - shares
-                chance_m = gains.std() * np.sqrt(len(gains))  # the standard error of their sum
-                if gains.sum() > max(MIN_GAIN * least.sum() + MIN_GAIN_M, chance_m):
-                    least, weights[kind] = shares, weight
-                elif gains.sum() < MIN_GAIN_M / 10 - chance_m / 2:
+                gains = gains_m(weights | {kind: weight})
+                gain_m, chance_m = np.nansum(gains), _chance(gains)
+                if gain_m > max(MIN_GAIN * least.sum() + MIN_GAIN_M, chance_m):
+                    least, weights[kind] = least - gains, weight
+                elif gain_m < MIN_GAIN_M / 10 - chance_m / 2:
                     break
             if weights[kind] != 1:
                 break
     return weights
+
+
+def _chance(gains: np.ndarray) -> float:
+    """The standard error of their sum."""
+    return float(np.nanstd(gains) * np.sqrt(np.isfinite(gains).sum()))
 
 
 def judge(

@@ -141,8 +141,8 @@ def _cells_near(points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarra
 def _node(tiles: np.ndarray, nodes: np.ndarray, u: float, v: float) -> int:
     if not (0 <= u < TILE * tiles.shape[0] and 0 <= v < TILE * tiles.shape[1]):  # NaN too
         return OUTSIDE
-    column, row = int(u), int(v)
-    return nodes[tiles[column // TILE, row // TILE], column % TILE, row % TILE]
+    column, row, side = np.uintp(int(u)), np.uintp(int(v)), np.uintp(TILE)  # unsigned, so shifts will do
+    return nodes[tiles[column // side, row // side], column % side, row % side]
 
 
 @numba.njit(cache=True)
@@ -171,7 +171,8 @@ def _look_up(
         a, b = _node(tiles, nodes, u, v), _node(tiles, nodes, u, v + 1)
         c, d = _node(tiles, nodes, u + 1, v), _node(tiles, nodes, u + 1, v + 1)
         u, v = (u - np.floor(u), v - np.floor(v)) if math.isfinite(u + v) else (0.0, 0.0)
+        at_a, at_b, at_c, at_d = table[a], table[b], table[c], table[d]
         for k in range(table.shape[1]):
-            near, far = (1 - v) * table[a, k] + v * table[b, k], (1 - v) * table[c, k] + v * table[d, k]
+            near, far = (1 - v) * at_a[k] + v * at_b[k], (1 - v) * at_c[k] + v * at_d[k]
             values[i, k] = (1 - u) * near + u * far
     return values

@@ -20,10 +20,11 @@ import numba
 import numpy as np
 
 from firmware_bridge.readings import AT_ORIGIN, Mount
+from models.kernels.vectors import WIDTH, add_product
 from models.senses.sense import ALIEN, Measurement, familiarity
 from models.site.grid import Grid
 
-STEP_DB, CHANCE_STEPS = 0.5, 255  # the tables hold bytes
+STEP_DB, LEVEL_STEPS, CHANCE_STEPS = 0.5, 255, 255  # the tables hold bytes
 LEAST_CHANCE, MOST_CHANCE = 0.02, 0.95  # no quantity is ever impossible, or certain
 GAIN_DB = 5.0  # how much one receiver's gain differs from another's
 SHADOW_DB = 1.5  # and a body's shadow, from window to window
@@ -32,7 +33,11 @@ OUTLIER_SIGMAS = 2.5  # beyond any gain; a transmitter that was moved counts no 
 NOVEL_STRANGERS = 3.0  # transmitters that do not belong here for each that does, at a novelty of 1
 
 # Sums over the quantities heard. The last three count each by its chance over its variance.
-HEARD, MISSED, SHAPE, EXPECTED, WEIGHT, SQUARES, GAIN_WEIGHT, EXCESS = range(8)
+HEARD, MISSED, SHAPE, EXPECTED, WEIGHT, SQUARES, GAIN_WEIGHT, EXCESS = range(WIDTH)
+_CHANCES = np.arange(CHANCE_STEPS + 1) / CHANCE_STEPS
+BY_CHANCE = np.repeat(_CHANCES[:, None], WIDTH, axis=1).astype(np.float32)
+BY_CHANCE[:, HEARD] = np.log(_CHANCES.clip(LEAST_CHANCE, MOST_CHANCE) / LEAST_CHANCE)
+BY_CHANCE[:, MISSED] = np.log1p(-_CHANCES.clip(0, MOST_CHANCE))
 # A particle's memory: the receiver's gain, its variance, and the share of the expected that it hears.
 GAIN, GAIN_DOUBT, SENSITIVITY = range(3)
 FIRST_MEMORY = np.array([0.0, GAIN_DB**2, 1.0])
@@ -93,9 +98,13 @@ class RadioMap:
         is_strength: np.ndarray,
     ) -> dict[str, np.ndarray]:
         """Each entry is a quantity, a node, the chance of hearing it there, and its level."""
-        order = np.argsort(entries[0].astype(np.int64) * len(grid) + entries[1])
+        # NumPy sorts keys of up to 16 bits by radix.
+        order = np.lexsort([key.astype(np.min_scalar_type(key.max(initial=0))) for key in entries[1::-1]])
         quantity, node, chance, level_db = (column[order] for column in entries)
-        chance, level_db = np.rint(chance * CHANCE_STEPS) / CHANCE_STEPS, level_db.clip(0, 255 * STEP_DB)
+        chance, level_db = (
+            np.rint(chance * CHANCE_STEPS) / CHANCE_STEPS,
+            level_db.clip(0, LEVEL_STEPS * STEP_DB),
+        )
         counted = chance * is_strength[quantity]
         parts = np.log1p(-counted.clip(0, MOST_CHANCE)), (counted * level_db**2) ** 2, counted
         return grid.as_arrays() | {
@@ -191,25 +200,25 @@ def _sums(
     level_db: np.ndarray,
     share: np.ndarray,
 ) -> np.ndarray:
-    chance_of = np.arange(CHANCE_STEPS + 1) / CHANCE_STEPS
-    log_heard = np.log(np.minimum(np.maximum(chance_of, LEAST_CHANCE), MOST_CHANCE) / LEAST_CHANCE)
-    log_missed = np.log(1 - np.minimum(chance_of, MOST_CHANCE))
-    sums, count, length = np.zeros((len(silence), 8), np.float32), 0.0, 0.0
+    """What an entry adds to each sum is a factor of its chance times one of its level, so both are tables."""
+    sums, count, length = np.zeros((len(silence), WIDTH), np.float32), 0.0, 0.0
+    by_level = np.zeros((LEVEL_STEPS + 1, WIDTH), np.float32)
     for n, q in enumerate(quantities):
         counted, precision = share[n] * is_strength[q], share[n] / spread_db[q] ** 2
         strength = counted * level_db[n] ** 2
         most = OUTLIER_SIGMAS * spread_db[q] + GAIN_DB
         count, length = count + counted, length + strength**2
-        for entry in range(starts[q], starts[q + 1]):
-            row, chance, level = sums[nodes[entry]], chance_of[chances[entry]], STEP_DB * levels[entry]
-            excess, weight = min(max(level_db[n] - level, -most), most), chance * precision
-            row[HEARD] += counted * log_heard[chances[entry]]
-            row[MISSED] -= counted * log_missed[chances[entry]]
-            row[SHAPE] += strength * chance * level * level
-            row[WEIGHT] += chance * share[n]
-            row[SQUARES] += weight * excess * excess
-            row[GAIN_WEIGHT] += weight * is_strength[q]
-            row[EXCESS] += weight * is_strength[q] * excess
+        own = slice(starts[q], starts[q + 1])
+        own_nodes, own_chances, own_levels = nodes[own], chances[own], levels[own]
+        for step in range(_highest(own_levels) + 1):
+            excess = min(max(level_db[n] - STEP_DB * step, -most), most)
+            by_level[step, HEARD], by_level[step, MISSED] = counted, -counted
+            by_level[step, SHAPE], by_level[step, WEIGHT] = strength * (STEP_DB * step) ** 2, share[n]
+            by_level[step, SQUARES] = precision * excess * excess
+            by_level[step, GAIN_WEIGHT] = precision * is_strength[q]
+            by_level[step, EXCESS] = precision * is_strength[q] * excess
+        for entry in range(len(own_nodes)):
+            add_product(sums, own_nodes[entry], BY_CHANCE, own_chances[entry], by_level, own_levels[entry])
     # Transmitters share radios, walls and the body that shades them: n say about as much as √n would.
     scale = 1 / math.sqrt(max(count, 1.0))
     for node, row in enumerate(sums):
@@ -218,6 +227,14 @@ def _sums(
         row[SHAPE] /= math.sqrt(length * silence[node, 1]) + 1e-9
         row[EXPECTED] = silence[node, 2]
     return sums
+
+
+@numba.njit(inline="always")
+def _highest(steps: np.ndarray) -> int:
+    highest = np.uint8(0)
+    for n in range(len(steps)):
+        highest = max(highest, steps[n])
+    return int(highest)
 
 
 @numba.njit(cache=True)
