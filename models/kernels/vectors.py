@@ -9,7 +9,10 @@ from numba.extending import intrinsic
 WIDTH = 8
 
 
-@intrinsic
+_compiled_only: Any = intrinsic  # callers do not pass its first argument
+
+
+@_compiled_only
 def add_product(typing: Any, sums: Any, row: Any, one: Any, one_row: Any, other: Any, other_row: Any) -> Any:
     """sums[row] += one[one_row] * other[other_row], for float32 tables in C order with WIDTH columns."""
 
