@@ -1,4 +1,7 @@
-"""The kNN baseline's camera features: each camera's newest embedding, side by side."""
+"""Describing recorded pictures, and the kNN baseline's features: each camera's newest, side by side."""
+
+from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,19 +14,34 @@ from models.senses.sense import SenseModel
 KEPT_SHARE = 0.25  # of each column's description, which begins with its most telling numbers
 
 
+def descriptions(pictures: Iterable[np.ndarray], network: bytes, describe: Describer) -> np.ndarray:
+    """A training meets each picture for every fold and baseline, so the network's answers are remembered."""
+    backbone, known = _remembered(network, describe.projection.tobytes())
+    rows = []
+    for rgb in pictures:
+        if (key := hash(rgb.tobytes())) not in known:
+            known[key] = describe(backbone(rgb))
+        rows.append(known[key])
+    return np.array(rows)
+
+
+@lru_cache(maxsize=1)
+def _remembered(network: bytes, projection: bytes) -> tuple[Backbone, dict[int, np.ndarray]]:
+    return Backbone(network), {}
+
+
 def fingerprints(model: SenseModel, take: Recording) -> tuple[np.ndarray, np.ndarray]:
     names = model.settings["cameras"]
     cameras = [frames for frames in take.of(Images) if frames.name in names or len(names) == 1]
     if not cameras:
         return np.empty(0), np.empty((0, 0))
-    backbone = Backbone(model.networks["backbone"])
     describe = Describer(model.arrays["usual"], model.arrays["projection"])
     times = max(cameras, key=len).t
     size = round(KEPT_SHARE * describe.projection.shape[1])
-    rows = np.zeros((len(times), len(names), backbone.shape[1] // 2, size), np.float32)
+    rows = np.zeros((len(times), len(names), describe.usual.shape[1] // 2, size), np.float32)
     for frames in cameras:
-        descriptions = np.array([describe(backbone(rgb))[:, :size] for rgb in frames.rgb])
-        column_pairs = unit(descriptions[:, ::2] + descriptions[:, 1::2])
+        columns = descriptions(frames.rgb, model.networks["backbone"], describe)[..., :size]
+        column_pairs = unit(columns[:, ::2] + columns[:, 1::2])
         newest = np.maximum(np.searchsorted(frames.t, times, side="right") - 1, 0)
         rows[:, names.index(frames.name) if len(names) > 1 else 0] = column_pairs[newest]
     return times, rows.reshape(len(times), -1)

@@ -17,7 +17,7 @@ from models.site.prior import Site
 
 # A frame is compared with every view this near the focus, and with an ever-changing sample of the others.
 NEAR_M = 1.5
-SAMPLE_WHILE_TRACKING, SAMPLE_WHILE_SEARCHING = 1000, 8000
+SAMPLE_WHILE_TRACKING, SAMPLE_WHILE_SEARCHING = 1000, 32_000
 CONTRAST_KEPT = 0.8  # of its mean, after one independent view
 
 
@@ -102,21 +102,25 @@ class CameraSense(Sense):
     def _matches(self, name: Hashable, row: np.ndarray, focus: Focus | None) -> Matches:
         description = row[: self._split].astype(np.float32)
         if name not in self._matched or not np.array_equal(description, self._matched[name][0]):
-            among = self._candidates(focus)
+            among, stands_for = self._candidates(focus)
             similarities = self._views.compare(
                 unit(description.reshape(self._views.columns.shape[1:])), among
             )
-            self._matched[name] = description, best_matches(similarities, self._views.poses[among])
+            self._matched[name] = (
+                description,
+                best_matches(similarities, self._views.poses[among], stands_for),
+            )
         return self._matched[name][1]
 
-    def _candidates(self, focus: Focus | None) -> np.ndarray:
+    def _candidates(self, focus: Focus | None) -> tuple[np.ndarray, np.ndarray]:
+        """Some views, and the number that each stands for."""
         poses = self._views.poses
-        chosen = np.zeros(len(poses), bool)
-        if focus:
-            chosen = (poses[:, 0] - focus.x) ** 2 + (poses[:, 1] - focus.y) ** 2 < (
-                focus.radius + NEAR_M
-            ) ** 2
         stride = math.ceil(len(poses) / (SAMPLE_WHILE_TRACKING if focus else SAMPLE_WHILE_SEARCHING))
         self._searches += 1
-        chosen[self._searches % stride :: stride] = True
-        return np.flatnonzero(chosen)
+        stands_for = np.zeros(len(poses), np.float32)
+        stands_for[self._searches % stride :: stride] = stride
+        if focus:
+            squared = (poses[:, 0] - focus.x) ** 2 + (poses[:, 1] - focus.y) ** 2
+            stands_for[squared < (focus.radius + NEAR_M) ** 2] = 1
+        (among,) = stands_for.nonzero()
+        return among, stands_for[among]

@@ -6,6 +6,7 @@ thin ridge among poses. Ridges of cameras that face different ways cross, also b
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -22,6 +23,8 @@ from models.site.poses import NO_STEP, Pose, all_after, step_to
 TAU = math.tau  # which Numba does not know
 FREEDOM = 4  # of Student's t
 T_PEAK = 3 / 8  # its density at 0
+MOST_REACHES = 5.0  # where its tail over distance is cut off,
+WITHIN_REACHES = 1 - (1 + MOST_REACHES**2 / FREEDOM) ** (-FREEDOM / 2)  # and the share that is left
 MISLED = 0.05  # the chance that none of a view's matches is right
 NEARNESS_SPREAD = 0.4  # things in view are nearer or further than usual, by this share
 
@@ -29,37 +32,45 @@ X, Y, DIRECTION, COS, SIN, SHIFT_RAD, ODDS = range(7)  # of a match, as the kern
 
 
 def odds(matches: Matches, geometry: Geometry) -> np.ndarray:
-    weight = np.exp(
-        geometry.sharpness * (matches.similarity - matches.similarity.max(axis=-1, keepdims=True))
-    )
+    below = matches.similarity - matches.similarity.max(axis=-1, keepdims=True)
+    weight = matches.stands_for * np.exp(geometry.sharpness * below)
     return weight / weight.sum(axis=-1, keepdims=True)
 
 
-def likelihood_ratio(cameras: np.ndarray, matches: Matches, geometry: Geometry, area: float) -> np.ndarray:
-    """For each row of a camera's x, y and direction, against anywhere in `area`.
-
-    `matches` are the same for all rows, or have a row for each.
-    """
+def table_of(matches: Matches, geometry: Geometry) -> np.ndarray:
     x, y, direction = np.moveaxis(matches.poses, -1, 0)
     columns = (x, y, direction, np.cos(direction), np.sin(direction), geometry.column_rad * matches.shift)
-    table = np.stack([*columns, odds(matches, geometry)], axis=-1, dtype=float)
+    return np.stack([*columns, odds(matches, geometry)], axis=-1, dtype=float)
+
+
+def likelihood_ratio(cameras: np.ndarray, table: np.ndarray, geometry: Geometry, area: float) -> np.ndarray:
+    """For each row of a camera's x, y and direction, against anywhere in `area`.
+
+    The table of matches is the same for all rows, or there is one for each.
+    """
     sums = _sum_over_matches(
         np.ascontiguousarray(cameras, float),
         table.reshape(-1, *table.shape[-2:]),
         *map(float, (geometry.reach_m, geometry.nearness, geometry.aim_rad)),
     )
-    return MISLED + (1 - MISLED) * area / (2 * np.pi * geometry.reach_m**2) * sums
+    return MISLED + (1 - MISLED) * area / (2 * np.pi * geometry.reach_m**2 * WITHIN_REACHES) * sums
 
 
 @numba.njit(cache=True, error_model="numpy", fastmath={"arcp", "contract"})
 def _sum_over_matches(
     cameras: np.ndarray, table: np.ndarray, reach_m: float, nearness: float, aim_rad: float
 ) -> np.ndarray:
-    sums = np.empty(len(cameras))
+    sums, most_m = np.zeros(len(cameras)), MOST_REACHES * reach_m
+    xs, ys = table[:, :, X].copy(), table[:, :, Y].copy()
     for i in range(len(cameras)):
-        row, total = min(i, len(table) - 1), 0.0
-        for k in range(table.shape[1]):
-            east, north = cameras[i, 0] - table[row, k, X], cameras[i, 1] - table[row, k, Y]
+        row = min(i, len(table) - 1)
+        for k in range(np.searchsorted(xs[row], cameras[i, 0] - most_m), table.shape[1]):
+            east, north = cameras[i, 0] - xs[row, k], cameras[i, 1] - ys[row, k]
+            if east < -most_m:
+                break
+            squared = east**2 + north**2
+            if squared > most_m**2:
+                continue
             turn, aim = cameras[i, 2] - table[row, k, DIRECTION], 1.0
             if not np.isnan(turn):
                 aside_m = north * table[row, k, COS] - east * table[row, k, SIN]
@@ -67,8 +78,7 @@ def _sum_over_matches(
                 miss = turn - expected - TAU * np.rint((turn - expected) / TAU)
                 tail = 1 + miss**2 / (FREEDOM * variance)
                 aim = TAU * T_PEAK / (tail**2 * math.sqrt(variance * tail))
-            total += table[row, k, ODDS] * aim / (1 + (east**2 + north**2) / (FREEDOM * reach_m**2)) ** 3
-        sums[i] = total
+            sums[i] += table[row, k, ODDS] * aim / (1 + squared / (FREEDOM * reach_m**2)) ** 3
     return sums
 
 
@@ -87,6 +97,10 @@ class Sighting:
     geometry: Geometry
     mount: Mount
 
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return table_of(self.matches, self.geometry)
+
     @property
     def has_direction(self) -> np.ndarray:
         return np.isfinite(self.matches.poses[:, 2])
@@ -98,16 +112,16 @@ class Sighting:
         return float(x), float(y), float(self.mount.yaw)
 
     def ratio(self, bodies: np.ndarray, area: float) -> np.ndarray:
-        return likelihood_ratio(all_after(bodies, self._offset), self.matches, self.geometry, area)
+        return likelihood_ratio(all_after(bodies, self._offset), self._table, self.geometry, area)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Poses of the body, in proportion to what the matches say."""
-        chosen = draw_in_proportion(odds(self.matches, self.geometry), count, rng)
-        x, y, direction = self.matches.poses[chosen].T
-        spread = self.geometry.reach_m * np.sqrt(FREEDOM / rng.chisquare(FREEDOM, count))
-        east, north = spread * rng.standard_normal((2, count))
-        aside_m = north * np.cos(direction) - east * np.sin(direction)
-        shift_rad = self.geometry.column_rad * self.matches.shift[chosen]
+        chosen = self._table[draw_in_proportion(self._table[:, ODDS], count, rng)]
+        x, y, direction, cos, sin, shift_rad, _ = chosen.T
+        squared = FREEDOM * ((1 - WITHIN_REACHES * rng.random(count)) ** (-2 / FREEDOM) - 1)
+        offset = self.geometry.reach_m * np.sqrt(squared) * np.exp(1j * TAU * rng.random(count))
+        east, north = offset.real, offset.imag
+        aside_m = north * cos - east * sin
         expected, variance = _turn(aside_m, shift_rad, self.geometry.nearness, self.geometry.aim_rad)
         direction = direction + expected + np.sqrt(variance) * rng.standard_t(FREEDOM, count)
         direction = np.where(np.isnan(direction), rng.uniform(-np.pi, np.pi, count), direction)
@@ -130,7 +144,8 @@ class ViewMeasurement(Measurement):
 
     @property
     def most_odds(self) -> float:
-        return self._familiarity
+        """Dull views earn the site no odds. Nor do they cost it any, for a surveyed place has them too."""
+        return min(self._familiarity, max(familiarity(self.dullness), 1.0))
 
     def log_likelihood(self, poses: np.ndarray, memory: np.ndarray, exponent: float) -> np.ndarray:
         return self.share_of_each * np.log(self._ratios(poses)).sum(axis=0) + math.log(self._familiarity)

@@ -9,6 +9,7 @@ import numpy as np
 from firmware_bridge.readings import Images
 from models.recording import Recording
 from models.senses.camera.backbone import Backbone
+from models.senses.camera.fingerprints import descriptions
 from models.senses.camera.model import CameraSettings
 from models.senses.camera.views import INT8_SCALE, Describer, Views
 from models.senses.sense import SenseModel
@@ -29,7 +30,7 @@ def fit(recordings: list[Recording], job: Job) -> list[SenseModel]:
     frames, rng, network = collect_frames(recordings), job.rng(), backbone(recordings, job)
     run, describe = Backbone(network), _describer(recordings, job)
     pictures = job.progress(frames.pictures, "describing views", "view")
-    columns = np.array([np.rint(INT8_SCALE * describe(run(rgb))).astype(np.int8) for rgb in pictures])
+    columns = np.rint(INT8_SCALE * descriptions(pictures, network, describe)).astype(np.int8)
     kept = one_of_each_view(frames.poses, rng)
     views = Views(columns[kept], frames.poses[kept].astype(np.float32))
 

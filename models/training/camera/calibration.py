@@ -14,14 +14,14 @@ from msgspec.structs import replace
 from scipy.optimize import minimize
 
 from models.senses.camera.model import Geometry
-from models.senses.camera.sightings import likelihood_ratio
-from models.senses.camera.views import MATCHES, Matches, Views, best_matches
+from models.senses.camera.sightings import likelihood_ratio, table_of
+from models.senses.camera.views import Matches, Views, best_matches
 from models.site.poses import wrap
 
 MAX_DETOUR_M = 0.6
 SAME_PLACE_M, SAME_DIRECTION_RAD = 0.75, 0.5
 ELSEWHERE_M = 3.0
-MIN_TRIALS = 20
+MIN_TRIALS, MIN_SHOWN, MATCHES = 20, 12, 256
 
 # A webcam in a room. The fit starts here, and stays near wherever the survey says little.
 USUAL = Geometry(sharpness=25.0, reach_m=0.5, column_rad=0.14, nearness=0.3, aim_rad=0.06)
@@ -32,6 +32,7 @@ EXTRA_REACH_M, EXTRA_AIM_RAD = 0.7, 0.06
 EXTRA_REACH_WITHOUT_DIRECTION_M = 0.3  # here the reach alone places it, so it grows less
 USUAL_STRANGE = 0.3
 MIN_CONTRAST = 0.1  # between familiar and strange
+KEPT_BY_A_LATER_DAY = 0.65  # of the similarity that the frames of one visit have
 LOW_QUANTILE = 0.1  # of single frames; novelty averages several
 
 
@@ -51,7 +52,6 @@ def run_trials(
 ) -> Trials:
     """`takes` has each view's take. A query is a description, its true pose and its take."""
     poses, matches, elsewhere, contrasts = [], [], [], []
-    views = Views(views.columns.astype(np.float32), views.poses)
     for description, pose, take in queries:
         offset = views.poses - pose
         distance_m, is_other_take = np.hypot(offset[:, 0], offset[:, 1]), takes != take
@@ -60,12 +60,12 @@ def run_trials(
         if (is_same_view & is_other_take).any():
             shown = is_other_take & (shown if (shown & is_same_view).any() else True)
         similarities = views.compare(description)
-        if shown.sum() >= MATCHES and (shown & is_same_view).any():
+        if shown.sum() >= MIN_SHOWN and (shown & is_same_view).any():
             poses.append(pose)
-            matches.append(best_matches(similarities[:, shown], views.poses[shown]))
+            matches.append(best_matches(np.where(shown, similarities, -1), views.poses, most=MATCHES))
         if (is_far := distance_m > ELSEWHERE_M).any():
             elsewhere.append(float(similarities.max(axis=0)[is_far].max()))
-            contrasts.append(best_matches(similarities[:, is_far], views.poses[is_far]).contrast)
+            contrasts.append(best_matches(similarities[:, is_far], views.poses[is_far], most=1).contrast)
     return Trials(np.array(poses), matches, elsewhere, contrasts)
 
 
@@ -73,7 +73,7 @@ def fit_geometry(trials: Trials, area: float) -> Geometry:
     """The one under which the trials' true poses are likeliest, widened for other routes."""
     if len(trials.matches) < MIN_TRIALS:
         return USUAL
-    poses, similarity, shift, _ = map(np.array, zip(*trials.matches, strict=True))
+    poses, similarity, shift, *_ = map(np.array, zip(*trials.matches, strict=True))
     matches = Matches(poses, similarity, shift)
 
     def scaled(log_factors: np.ndarray) -> Geometry:
@@ -81,7 +81,8 @@ def fit_geometry(trials: Trials, area: float) -> Geometry:
         return Geometry(**{name: getattr(USUAL, name) * factor for name, factor in factors})
 
     def cost(log_factors: np.ndarray) -> float:
-        ratio = likelihood_ratio(trials.poses, matches, scaled(log_factors), area)
+        geometry = scaled(log_factors)
+        ratio = likelihood_ratio(trials.poses, table_of(matches, geometry), geometry, area)
         return PULL_TO_USUAL * log_factors @ log_factors - np.log(ratio).sum()
 
     start = np.zeros(len(USUAL.__struct_fields__))
@@ -96,11 +97,15 @@ def fit_geometry(trials: Trials, area: float) -> Geometry:
 def similarity_levels(trials: Trials, visits: int) -> tuple[float, float]:
     """`familiar` and `strange`."""
     low, chance = np.quantile(trials.elsewhere or [USUAL_STRANGE], [LOW_QUANTILE, 0.5]).tolist()
-    if visits == 1:
-        # Its frames are far more like each other than a later day's will be, so only chance gives a measure.
-        return chance + MIN_CONTRAST, low - MIN_CONTRAST
     best = [matches.similarity.max() for matches in trials.matches]
-    return max(float(np.quantile(best or [0.0], LOW_QUANTILE)), chance + MIN_CONTRAST), chance
+    if visits == 1:
+        # Its frames are far more like each other than a later day's will be, so chance gives the measure.
+        # Where corridors are alike, though, chance on the same day beats the right place on another.
+        familiar = min(chance + MIN_CONTRAST, KEPT_BY_A_LATER_DAY * float(np.median(best or [1.0])))
+        return familiar, min(low - MIN_CONTRAST, familiar / 2)
+    usual = float(np.quantile(best or [0.0], LOW_QUANTILE))
+    familiar = max(usual, min(chance + MIN_CONTRAST, float(np.median(best or [1.0])) - MIN_CONTRAST))
+    return familiar, min(chance, familiar - MIN_CONTRAST)
 
 
 def least_contrast(trials: Trials, visits: int) -> float:

@@ -14,15 +14,19 @@ from models.senses.camera.detail import detail_of, differs, is_blank
 from models.senses.camera.model import Geometry
 from models.senses.camera.sightings import (
     MISLED,
+    MOST_REACHES,
     NEARNESS_SPREAD,
+    WITHIN_REACHES,
     Sighting,
     ViewMeasurement,
     likelihood_ratio,
     odds,
+    table_of,
 )
 from models.senses.camera.views import INT8_SCALE, MAX_SHIFT, Matches, Views, best_matches, unit
 from models.site.floors import Bounds
 from models.site.poses import compose, wrap
+from models.training.camera.calibration import Trials, similarity_levels
 
 GEOMETRY = Geometry(sharpness=30, reach_m=0.7, column_rad=0.15, nearness=0.33, aim_rad=0.02)
 NO_MEMORY = np.empty((0, 0))
@@ -60,16 +64,33 @@ def test_the_ratio_averages_one_over_the_site(direction):
 def test_the_ratio_is_a_mixture_of_students_distributions(seed, rows):
     rng = np.random.default_rng(seed)
     cameras, poses = rng.normal(0, (1, 1, 9), (20, 3)), rng.normal(size=(*rows, 5, 3))
-    poses[..., 0, 2] = np.nan
+    poses[..., 0, 2], poses[..., 0] = np.nan, np.sort(3 * poses[..., 0])
     matches = Matches(poses, 0.1 * rng.random((*rows, 5)), rng.normal(size=(*rows, 5)))
     east, north, turn = np.moveaxis(cameras[:, None] - poses, -1, 0)
     place = stats.multivariate_t([0, 0], GEOMETRY.reach_m**2, df=4).pdf(np.stack([east, north], -1))
+    place *= (np.hypot(east, north) <= MOST_REACHES * GEOMETRY.reach_m) / WITHIN_REACHES
     parallax = GEOMETRY.nearness * (north * np.cos(poses[..., 2]) - east * np.sin(poses[..., 2]))
     miss = wrap(turn - GEOMETRY.column_rad * matches.shift + parallax)
     aim = 2 * np.pi * stats.t.pdf(miss, 4, scale=np.hypot(GEOMETRY.aim_rad, NEARNESS_SPREAD * parallax))
     mixture = (odds(matches, GEOMETRY) * 50 * place * np.nan_to_num(aim, nan=1)).sum(axis=-1)
-    ratio = likelihood_ratio(cameras, matches, GEOMETRY, 50)
+    ratio = likelihood_ratio(cameras, table_of(matches, GEOMETRY), GEOMETRY, 50)
     np.testing.assert_allclose(ratio, MISLED + (1 - MISLED) * mixture)
+
+
+def test_the_right_view_counts_though_hundreds_of_lookalikes_match_a_little_better():
+    poses = np.column_stack([np.random.default_rng(0).permutation(5000), np.zeros((5000, 2))])
+    similarities = np.zeros((2 * MAX_SHIFT + 1, len(poses)))
+    similarities[MAX_SHIFT, :300], similarities[MAX_SHIFT, 300] = 0.72, 0.7
+    ratio = Sighting(best_matches(similarities, poses), GEOMETRY, Mount()).ratio(poses, 5000)
+    assert ratio[300] > 0.25 * np.median(ratio[:300]) > 100 * np.median(ratio)
+
+
+def test_a_site_of_lookalikes_does_not_expect_more_of_a_later_day_than_of_its_own():
+    own = [one_match([0, 0, 0])._replace(similarity=np.array([s])) for s in np.linspace(0.7, 0.9, 30)]
+    trials = Trials(np.zeros((30, 3)), own, np.linspace(0.68, 0.88, 30).tolist(), [])
+    for visits, most in ((1, 0.6), (2, 0.75)):
+        familiar, strange = similarity_levels(trials, visits)
+        assert strange < familiar < most
 
 
 def test_four_mounted_cameras_place_a_body_beside_the_surveyed_route():
