@@ -17,6 +17,8 @@ from agent.estimator.constants import (
     LONGEST_COASTED_M,
     MOST_SEARCHING,
     MOVED_IF_LASTING,
+    PASSES_PER_S,
+    RIDES,
     TRAVEL_PER_RAD_M,
 )
 from agent.estimator.dead_reckoning import DeadReckoning
@@ -302,12 +304,16 @@ class Engine:
         # The same draws each time, so that only new readings move the estimate.
         moving_rng, self.filter.rng = self.filter.rng, np.random.default_rng(0)
         self.filter.belief = stop.prior.copy()
-        if stop.moved:
-            for _ in self.bundle.site.atlas.floors[1:4]:  # a lift passes several floors
-                self.filter.pass_floors(0.5)
+        is_in_lift = self._is_in_lift(now)
+        if stop.moved or is_in_lift:
+            # No sensor need notice a ride, and it may pass several floors.
+            rode = 0.5 if stop.moved else RIDES * -math.expm1(-PASSES_PER_S * (now - stop.since_t))
+            for further, _ in enumerate(self.bundle.site.atlas.floors[1:4]):
+                self.filter.pass_floors(min(rode, 0.5) if further else rode)
+        if stop.moved and not is_in_lift:
             # A disturbance passes, so a change that lasts is ever likelier to have been a move.
             lasted = -math.expm1(-CALMED_PER_S * (now - stop.changed_t)) * MOVED_IF_LASTING
-            self.filter.belief.carry_off(0.0 if self._is_in_lift(now) else max(stop.moved, lasted))
+            self.filter.belief.carry_off(max(stop.moved, lasted))
         self._update(now, [self.pools[n].as_new(o) for n, o in stop.observations.items()], None)
         self.filter.rng = moving_rng
 

@@ -23,12 +23,13 @@ from agent.estimator.constants import (
     PASSES_PER_S,
     RETURNS_PER_S,
     RIVAL_SHARE,
+    STILL_ON_STAIRS,
     STRAYS,
     THROUGH_WALL,
 )
 from agent.estimator.estimate import Estimate
 from agent.estimator.modes import relaxed
-from agent.estimator.motion import Move, any_velocity
+from agent.estimator.motion import Move, Reckoned, any_velocity
 from agent.estimator.pool import Observation
 from models.motion import MotionModel
 from models.senses.sense import Measurement, Sense
@@ -61,9 +62,24 @@ class ParticleFilter:
         move.apply(belief.particles, self.rng)
         if site.walls:
             belief.weight[site.walls.stop(before, belief.particles[:, :2])] *= THROUGH_WALL
+        if site.are_stairs.any():
+            self._keep_on_stairs(before)
+        is_driving = isinstance(move, Reckoned) and not move.is_on_foot
+        self.pass_floors(-math.expm1(-PASSES_PER_S * move.elapsed_s), is_driving)
         self._keep_to_paths(move.travel_m / (STRAYS * site.straying.usual_m))
-        self.pass_floors(-math.expm1(-PASSES_PER_S * move.elapsed_s))
         belief.normalise()
+
+    def _keep_on_stairs(self, before: np.ndarray) -> None:
+        """Flights are long and fold back, so steps that seem to leave the stairs may still be on them."""
+        particles, site = self.belief.particles, self._site
+        leaving = site.at_passages(before) & ~site.at_passages(particles) & site.are_stairs
+        rows, ways = (leaving & (self.rng.random(leaving.shape) < STILL_ON_STAIRS)).nonzero()
+        particles[rows, :2] = self._scattered(site.entrances[ways])
+
+    def _scattered(self, points: np.ndarray) -> np.ndarray:
+        """On stairs, steps say little about where they lead."""
+        scatter = self.rng.standard_normal(points.shape)
+        return points + scatter * ~self._site.walls.hold(points + scatter)[:, None]
 
     def _keep_to_paths(self, exponent: float) -> None:
         """Within the survey's reach its paths are likelier. Beyond, a body is somewhere unsurveyed."""
@@ -84,25 +100,24 @@ class ParticleFilter:
         belief.add(self._newborn(poses), np.full(len(poses), moved / count))
         belief.normalise()
 
-    def pass_floors(self, chance: float) -> None:
+    def pass_floors(self, chance: float, is_driving: bool = False) -> None:
         """With this chance, each particle at stairs or a lift comes out at their other end."""
         if not (self._site.passages and len(self.belief)):
             return
         particles, rng = self.belief.particles, self.rng
         trying = np.flatnonzero(rng.random(len(particles)) < chance)
         at_passages = self._site.at_passages(particles[trying])
+        at_passages &= [not (is_driving and passage.is_ride) for passage in self._site.passages]
         way = np.where(
             at_passages.any(axis=1), (at_passages * rng.random(at_passages.shape)).argmax(axis=1), -1
         )
         for number in np.unique(way[way >= 0]).tolist():
             passage, rows = self._site.passages[number], trying[way == number]
-            # A lift keeps the body's place in the car. On stairs, steps say little about where they lead.
-            if passage.is_lift:
+            if passage.is_lift:  # it keeps the body's place in the car
                 offset = (particles[rows, :2] - passage.start) @ (1, 1j) * np.exp(1j * passage.turn_rad)
+                particles[rows, :2] = np.column_stack([offset.real, offset.imag]) + passage.end
             else:
-                scatter = rng.standard_normal((len(rows), 2))
-                offset = scatter @ (1, 1j) * ~self._site.walls.hold(scatter + passage.end)
-            particles[rows, :2] = np.column_stack([offset.real, offset.imag]) + passage.end
+                particles[rows, :2] = self._scattered(np.tile(passage.end, (len(rows), 1)))
             particles[rows, HEADING] += passage.turn_rad
 
     def hint(self, guesses: list[Spread], heading: float | None) -> None:

@@ -19,7 +19,7 @@ from models.senses.sense import (
 from models.site.prior import Site
 
 SCALE_HEIGHT_M = 8400.0  # air pressure falls by a factor of e over this height
-NOISE_M = 0.6  # doors, wind and the hand that holds it
+USUAL_NOISE_M = 0.6  # doors, wind and the hand that holds it; `train` measures the site's own
 DRIFT_M2_PER_S = 0.003  # of the offset: weather, ramps
 UNKNOWN_M2 = 1e6
 
@@ -37,6 +37,7 @@ class HeightMeasurement(Measurement):
     height_m: float
     floor_heights_m: np.ndarray  # NaN for a floor that no take linked with the others
     site: Site
+    noise_m: float
 
     @property
     def most_odds(self) -> float:
@@ -57,13 +58,13 @@ class HeightMeasurement(Measurement):
         ends = np.array([passage.end for passage in self.site.passages]).reshape(-1, 2)
         halves = at_passages * np.nan_to_num(heights[atlas.floor_at(ends)] - heights[floor, None]) / 2
         misfit = rise - rise.clip(halves.min(axis=1, initial=0), halves.max(axis=1, initial=0))
-        tail = 1 + misfit**2 / (4 * (NOISE_M**2 + doubt))
+        tail = 1 + misfit**2 / (4 * (self.noise_m**2 + doubt))
         trust = min(exponent, 1) * ~at_passages.any(axis=1) / tail**2
-        gain = np.where(is_new, 1.0, trust * doubt / (NOISE_M**2 + trust * doubt))
+        gain = np.where(is_new, 1.0, trust * doubt / (self.noise_m**2 + trust * doubt))
         memory[:, OFFSET] += gain * rise
         # A particle that is born between floors does not know its offset well.
         memory[:, DOUBT] = np.where(
-            is_new, NOISE_M**2 + np.abs(halves).max(axis=1, initial=0) ** 2, (1 - gain) * doubt
+            is_new, self.noise_m**2 + np.abs(halves).max(axis=1, initial=0) ** 2, (1 - gain) * doubt
         )
         memory[:, FLOOR], memory[:, TIME] = floor, self.t
         return np.where(is_new, 0.0, math.log(2) - 2.5 * np.log(tail))  # Student's t, about 1 where it fits
@@ -83,6 +84,7 @@ class PressureSense(Sense):
 
     def __init__(self, model: SenseModel, site: Site) -> None:
         self._site, self._heights_m = site, model.arrays["floor_heights_m"].reshape(len(site.atlas))
+        self._noise_m = float(model.settings.get("noise_m", USUAL_NOISE_M))
         self._heard: FeatureRows = {}
 
     def hear(self, reading: Reading) -> None:
@@ -94,8 +96,8 @@ class PressureSense(Sense):
         return heard
 
     def differ(self, newest: Features, pooled: Features) -> bool:
-        return bool(abs(newest[0][0] - pooled[0][0]) > NOISE_M)
+        return bool(abs(newest[0][0] - pooled[0][0]) > USUAL_NOISE_M)
 
     def measure(self, window: Window) -> HeightMeasurement:
         height, t = window.features[0].tolist()
-        return HeightMeasurement(t, height, self._heights_m, self._site)
+        return HeightMeasurement(t, height, self._heights_m, self._site, self._noise_m)

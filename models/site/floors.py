@@ -53,7 +53,8 @@ class Passage(msgspec.Struct, frozen=True):
     start: tuple[float, float]  # in the atlas
     end: tuple[float, float]
     turn_rad: float  # from the one floor's frame to the other's
-    is_lift: bool
+    is_lift: bool  # or anything else that a robot takes: the body keeps its place
+    is_ride: bool = False  # the body stood from floor to floor, which it does not on a ramp
 
 
 class Atlas:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from models.site.floors import Atlas, Passage
 from models.site.grid import Grid
@@ -45,9 +46,13 @@ class Site:
         self._whole_area = float(trodden.sum()) * self._grid.step_m**2
         is_free = ~self.walls.hold(self._grid.positions)
         self.area = self._whole_area * float((trodden @ is_free + 1) / (trodden.sum() + 1))
-        self.passages = [*passages, *(Passage(p.end, p.start, -p.turn_rad, p.is_lift) for p in passages)]
-        self._entrances = np.array([p.start for p in self.passages]).reshape(-1, 2)
-        self._entrance_m = np.array([LIFT_M if p.is_lift else STAIRS_M for p in self.passages])
+        self.passages = [
+            *passages,
+            *(replace(p, start=p.end, end=p.start, turn_rad=-p.turn_rad) for p in passages),
+        ]
+        self.entrances = np.array([p.start for p in self.passages]).reshape(-1, 2)
+        self.are_stairs = np.array([not p.is_lift for p in self.passages], bool)
+        self._entrance_m = np.where(self.are_stairs, STAIRS_M, LIFT_M)
         # A fixed sample stands for "anywhere" wherever a summary needs points.
         self.typical_points = self.draw(256, np.random.default_rng(0))[:, :2]
 
@@ -68,7 +73,7 @@ class Site:
 
     def at_passages(self, poses: np.ndarray) -> np.ndarray:
         """(poses, passages): whether each pose is at each passage's entrance."""
-        squared = (poses[:, :1] - self._entrances[:, 0]) ** 2 + (poses[:, 1:2] - self._entrances[:, 1]) ** 2
+        squared = (poses[:, :1] - self.entrances[:, 0]) ** 2 + (poses[:, 1:2] - self.entrances[:, 1]) ** 2
         return squared <= self._entrance_m**2
 
 

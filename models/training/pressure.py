@@ -1,15 +1,17 @@
-"""The floors' heights, from the takes that change floors."""
+"""The floors' heights, from the takes that change floors, and the barometer's noise, from the others."""
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from firmware_bridge.readings import Pressure
 from models.recording import Recording
-from models.senses.pressure import height_m
+from models.senses.pressure import USUAL_NOISE_M, height_m
 from models.senses.sense import SenseModel
 from models.training.job import Job
 
 AVERAGED_S = 3.0  # on each side of a change
+FLIGHT_S, MIN_RISES = 10.0, 20
+LEAST_NOISE_M = 0.3  # another day has more wind, and another body another barometer
 
 
 def fit(recordings: list[Recording], job: Job) -> list[SenseModel]:
@@ -35,4 +37,17 @@ def fit(recordings: list[Recording], job: Job) -> list[SenseModel]:
         group = connected_components(changes.T @ changes != 0)[1]
         is_linked = group == np.bincount(group).argmax()
         heights_m[is_linked] = np.linalg.lstsq(changes, np.array(rises_m))[0][is_linked]
-    return [SenseModel("pressure", {}, {"floor_heights_m": heights_m})]
+    return [SenseModel("pressure", {"noise_m": _noise_m(recordings)}, {"floor_heights_m": heights_m})]
+
+
+def _noise_m(recordings: list[Recording]) -> float:
+    """From the changes of height over the time of a flight of stairs, in takes that keep to one floor."""
+    rises_m = []
+    for take in recordings:
+        if not len(take.floor_changes):
+            pressure = take.of(Pressure)[0]
+            t = np.arange(pressure.t[0], pressure.t[-1], FLIGHT_S)
+            rises_m += np.diff(np.interp(t, pressure.t, height_m(pressure.hpa))).tolist()
+    if len(rises_m) < MIN_RISES:
+        return USUAL_NOISE_M
+    return round(max(float(np.sqrt(np.mean(np.square(rises_m)) / 2)), LEAST_NOISE_M), 2)

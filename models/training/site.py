@@ -19,7 +19,7 @@ STRAYING_S = 1.0  # a body strays at least as far as it travels in this time
 MOST_DRIVEN_STRAYING_M = 0.8  # robots keep to their lanes
 REACH, MOST_REACH_M = 3.0, 9.0  # times the usual straying
 LONGEST_PASSAGE_S, SAME_PASSAGE_M = 180.0, 2.0
-LIFT_TRAVEL_M = 2.0  # on foot, less than this between two floors
+LIFT_TRAVEL_M = 2.0  # less than this between two floors
 LEAST_TURN_RAD = 0.5  # between floors' frames; on stairs, a gyroscope errs by nearly as much
 
 
@@ -63,9 +63,8 @@ def find_passages(recordings: list[Recording], motion: MotionModel) -> list[Pass
             turn_rad = float(wrap(end[2] - start[2] - reckoned[-1, 2] + reckoned[0, 2]))
             is_driven = bool(take.of(Odometry))
             is_turned = abs(turn_rad) > LEAST_TURN_RAD / (5 if is_driven else 1)
-            passages.append(
-                Passage(*ends, turn_rad if is_turned else 0.0, bool(is_driven or travel_m < LIFT_TRAVEL_M))
-            )
+            is_ride = bool(travel_m < LIFT_TRAVEL_M)
+            passages.append(Passage(*ends, turn_rad if is_turned else 0.0, is_driven or is_ride, is_ride))
     return passages
 
 

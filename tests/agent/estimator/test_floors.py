@@ -9,8 +9,10 @@ import pytest
 from msgspec import structs
 
 from agent.estimator.engine import Engine
+from agent.estimator.motion import Reckoned
 from firmware_bridge.readings import Pressure
 from models.bundle import SURVEYED, Bundle, plan_prefix
+from models.motion.path import Path
 from models.senses import SENSES
 from models.senses.pressure import SCALE_HEIGHT_M
 from models.senses.sense import SenseModel
@@ -41,7 +43,7 @@ def any_floor_sense(monkeypatch):
 def building(names=("1", "2", "3"), has_barometer=False):
     floors = [Floor(name, ROOM, (APART_M * n, 0.0)) for n, name in enumerate(names)]
     ends = [(LIFT[0] + APART_M * n, LIFT[1]) for n in range(len(names))]
-    passages = [Passage(start, end, 0.0, True) for start, end in pairwise(ends)]
+    passages = [Passage(start, end, 0.0, True, True) for start, end in pairwise(ends)]
     heights_m = STOREY_M * (np.arange(len(names)) - (len(names) - 1) / 2)  # as `train` centres them
     senses = [tag_model("own"), replace(tag_model("any"), kind="any")]
     senses += [SenseModel("pressure", {}, {"floor_heights_m": heights_m})] * has_barometer
@@ -96,6 +98,15 @@ def test_the_barometer_alone_tells_where_a_lift_went(storeys):
     assert all(fix.floor == str(1 + storeys) for fix in fixes[200:] if fix.state == "tracking")
 
 
+def test_a_robot_that_only_drives_through_a_lift_keeps_its_floor_and_one_that_stands_there_does_not():
+    through = np.column_stack([5 + 0.3 * T, 10 + 0 * T, 0 * T])
+    found = {}
+    for name, path in {"drives": through, "stands": THROUGH_THE_LIFT}.items():
+        readings = on_floor(0, path)[:30], tags(path, name="any"), odometry(path)
+        found[name] = run(*readings, engine=Engine(building(("1", "2"))))[-1].floor
+    assert found == {"drives": "1", "stands": "2"}
+
+
 def test_the_weather_does_not_change_the_floor():
     readings = on_floor(1, CIRCLE)[:30], tags(CIRCLE, name="any"), barometer(T / 30), odometry(CIRCLE)
     fixes = run(*readings, engine=Engine(building(has_barometer=True)))
@@ -142,6 +153,18 @@ def test_no_particle_is_born_in_a_wall(weight):
     x = x[(y > 0) & (y < 20)]
     assert not ((x > 10.5) & (x < 12)).any()
     assert min(np.sum((x > 9.5) & (x < 10.5)), np.sum((x > 12) & (x < 13))) > 100
+
+
+def test_steps_on_stairs_need_not_lead_away_from_them():
+    site = building(("1", "2"))
+    site.card = structs.replace(site.card, passages=[structs.replace(site.card.passages[0], is_lift=False)])
+    engine = Engine(site)
+    engine.hint(*LIFT, 0.0, 1.0, floor="1")
+    for _ in range(3):  # so quickly that few change floors
+        engine.filter.predict(Reckoned(site.card.motion, (3.0, 0.0, 0.0), 0.01, Path(), is_on_foot=True))
+    belief = engine.filter.belief
+    at_stairs = site.site.at_passages(belief.particles).any(axis=1)
+    assert 0.2 < np.average(at_stairs, weights=belief.weight) < 0.7
 
 
 def test_stairs_put_no_particle_in_a_wall():
