@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numba
 import numpy as np
@@ -33,10 +34,11 @@ class Hampel(Filter):
         if not 0 < threshold < np.inf:
             raise UserError(f"The Hampel threshold must be a positive number, not {threshold}.")
         self.channels = channels
-        self._limit_mads = np.float32(threshold * SIGMA_PER_MAD)
+        self._limit_mads = threshold * SIGMA_PER_MAD
         self._window, self._seen = window, 0
         self._ring = _empty_slots(channels, math.ceil(window / LANES) * LANES)
-        self._ranked = _empty_slots(math.ceil(channels / LANES), 2, (window // 2 + 1 + RANKS_AT_ONCE) * LANES)
+        slots = (window // 2 + 1 + RANKS_AT_ONCE) * LANES
+        self._ranked = _empty_slots(math.ceil(channels / LANES), 2, slots).view(np.int32)  # infinity's key
 
     def in_place(self, samples: np.ndarray) -> None:
         _filter(samples, self._ring, self._ranked, self._window, self._seen, self._limit_mads)
@@ -53,15 +55,17 @@ def _empty_slots(*shape: int) -> np.ndarray:
 
 @numba.njit(cache=True, error_model="numpy")
 def _filter(
-    samples: np.ndarray, ring: np.ndarray, ranked: np.ndarray, window: int, seen: int, limit_mads: np.float32
+    samples: np.ndarray, ring: np.ndarray, ranked: np.ndarray, window: int, seen: int, mads: float
 ) -> None:
-    """`ring` holds each channel's window by age. `ranked` holds a block's even slots by size, and its odd
-    slots, at rank * LANES + lane: a sample changes only one of the two, which halves the sorting.
+    """`ring` holds each channel's window by age. `ranked` holds the sorted keys of a block's even slots, and
+    of its odd slots, at rank * LANES + lane: a sample changes only one of the two, which halves the sorting.
 
     Indices are unsigned where it matters, because Numba tests a signed one for being negative.
     """
-    oldest, carried = np.zeros(LANES, np.float32), np.zeros(LANES, np.float32)
-    bounds, suspects = np.empty((4, LANES), np.float32), np.empty(LANES, np.uintp)
+    limit_mads, keys, suspects = np.float32(mads), np.zeros((2, LANES), np.int32), np.empty(LANES, np.uintp)
+    oldest, carried, values = keys[0], keys[1], np.empty((7, LANES), np.float32)
+    lower, least, most, upper = values[0], values[1], values[2], values[3]
+    leaving, excess, medians = values[4], values[5], values[6]
     for block in range(len(ranked)):
         first = block * LANES
         lanes = min(LANES, samples.shape[1] - first)
@@ -70,13 +74,13 @@ def _filter(
             count, slot = min(seen + t + 1, window), np.uintp((seen + t) % window)
             half, newest = count // 2, samples[t, first:]
             for lane in range(lanes):
-                oldest[lane], carried[lane] = windows[lane, slot], newest[lane]
-                windows[lane, slot] = carried[lane]
+                leaving[lane], windows[lane, slot] = windows[lane, slot], newest[lane]
+            for lane in range(lanes):
+                oldest[lane], carried[lane] = _key(leaving[lane]), _key(newest[lane])
             _slide(ranked[block, slot & 1], count - half, oldest, carried)
 
             # An outlier is over `limit_mads` times as far from the median as more than half the window.
             # Such a half is adjacent in rank and holds a quartile, so the quartiles clear most samples.
-            lower, least, most, upper = bounds[0], bounds[1], bounds[2], bounds[3]
             skew = min((half + 12) // 16, MOST_SKEW)  # never more than the lower quartile's rank
             _bound(evens, odds, half // 2, skew, _greater, _lesser, lower)
             _bound(evens, odds, half, skew, _lesser, _greater, least)
@@ -85,16 +89,16 @@ def _filter(
             for lane in range(lanes):
                 distance = _greater(newest[lane] - least[lane], most[lane] - newest[lane])
                 mad = _lesser(least[lane] - lower[lane], upper[lane] - most[lane])
-                carried[lane] = distance - limit_mads * mad
+                excess[lane] = distance - limit_mads * mad
             found = 0
             for lane in range(lanes):
                 suspects[np.uintp(found)] = lane
-                found += carried[lane] > 0
+                found += excess[lane] > 0
 
             for n in range(found):  # a loop of its own, so that the searches overlap in the processor
-                carried[n] = _median(evens, odds, np.intp(suspects[n]), half)
+                medians[n] = _median(evens, odds, np.intp(suspects[n]), half)
             for n in range(found):
-                suspect, median = suspects[n], carried[n]
+                suspect, median = suspects[n], medians[n]
                 distance, near = abs(newest[suspect] - median), np.int32(0)
                 for age in range(windows.shape[1]):
                     near = np.int32(near + (limit_mads * abs(windows[suspect, age] - median) < distance))
@@ -135,7 +139,7 @@ def _bound(
         level = either(evens[np.uintp(at)], odds[np.uintp(at)])
         up = either(evens[np.uintp(at + by)], odds[np.uintp(at - by)])
         down = either(evens[np.uintp(at - by)], odds[np.uintp(at + by)])
-        bound[lane] = tightest(level, tightest(up, down))
+        bound[lane] = _value(tightest(level, tightest(up, down)))
 
 
 @numba.njit(inline="always")
@@ -147,15 +151,28 @@ def _median(evens: np.ndarray, odds: np.ndarray, lane: np.intp, half: int) -> np
         is_under = evens[np.uintp(probe * LANES + lane)] < odds[np.uintp((half - 1 - probe) * LANES + lane)]
         taken += is_under * (span - (span >> 1))
         span >>= 1
-    return _lesser(evens[np.uintp(taken * LANES + lane)], odds[np.uintp((half - taken) * LANES + lane)])
+    even, odd = evens[np.uintp(taken * LANES + lane)], odds[np.uintp((half - taken) * LANES + lane)]
+    return _value(_lesser(even, odd))
 
 
 @numba.njit
-def _lesser(one: np.float32, other: np.float32) -> np.float32:
+def _key(value: np.float32) -> np.int32:
+    """An integer that sorts as the value does. A processor compares more integers than floats at once."""
+    bits = np.float32(value).view(np.int32)
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))
+
+
+@numba.njit
+def _value(key: np.int32) -> np.float32:
+    return np.int32(key ^ (key >> 31 & 0x7FFFFFFF)).view(np.float32)
+
+
+@numba.njit
+def _lesser(one: Any, other: Any) -> Any:
     """One instruction, where `min` would also look out for NaN."""
     return one if one < other else other
 
 
 @numba.njit
-def _greater(one: np.float32, other: np.float32) -> np.float32:
+def _greater(one: Any, other: Any) -> Any:
     return one if one > other else other
