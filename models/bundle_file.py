@@ -18,6 +18,7 @@ from models.bundle import Bundle, Card
 from models.migration import card_from_format1, senses_from_format1
 from models.network import Network
 from models.senses.sense import SenseModel
+from models.site.plan import FREE_FLOOR
 
 FORMAT_VERSION = 2
 MANIFEST = "bundle.json"
@@ -114,8 +115,11 @@ def is_whole(data: bytes) -> bool:
     return _checksum(memoryview(data)[:-CHECKSUM_LENGTH]) == data[-CHECKSUM_LENGTH:]
 
 
-def unpack(data: bytes, self_test: bool = False) -> Bundle:
-    """Check every byte, and with `self_test` that each network gives here what it gave in training."""
+def unpack(data: bytes, self_test: bool = False, to_run: bool = False) -> Bundle:
+    """Check every byte, and with `self_test` that each network gives here what it gave in training.
+
+    `to_run` leaves out what only reports read, which is half of a large building's bundle.
+    """
     _check_file_size(len(data))
     damage = "" if is_whole(data) else "its checksum is wrong: it is damaged, cut short or not a bundle."
     try:
@@ -141,6 +145,9 @@ def unpack(data: bytes, self_test: bool = False) -> Bundle:
                     _self_test(
                         network, _read(archive, network), [_array(_read(archive, e)) for e in examples]
                     )
+            if to_run:
+                manifest.baselines = []
+                manifest.arrays = {k: v for k, v in manifest.arrays.items() if not k.endswith(FREE_FLOOR)}
             return _assemble(manifest, archive, bundle_id(data))
     except UserError as error:
         raise UserError(f"{damage} Besides, {error}" if damage else str(error)) from None
@@ -154,9 +161,9 @@ def read_bundle_bytes(path: Path) -> bytes:
         return file.read(min(path.stat().st_size, MAX_FILE_BYTES) + 1)
 
 
-def load_bundle(path: Path, self_test: bool = False) -> Bundle:
+def load_bundle(path: Path, self_test: bool = False, to_run: bool = False) -> Bundle:
     try:
-        return unpack(read_bundle_bytes(path), self_test)
+        return unpack(read_bundle_bytes(path), self_test, to_run)
     except UserError as error:
         raise UserError(f"Cannot use the bundle {path}: {error}") from None
 

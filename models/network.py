@@ -3,17 +3,20 @@
 import os
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numba
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
+
+if TYPE_CHECKING:
+    from ai_edge_litert.interpreter import Interpreter
 
 LOWEST, HIGHEST = np.float32(-128), np.float32(127)
 
 _first_use = threading.Lock()  # taken once, and never given back
 
 
-def _allocate(interpreter: Interpreter) -> None:
+def _allocate(interpreter: "Interpreter") -> None:
     """At its first use, the runtime announces XNNPACK on stderr, and it has no setting for that."""
     if not _first_use.acquire(blocking=False):
         return interpreter.allocate_tensors()
@@ -29,6 +32,8 @@ class Network:
     """A network with one output and a batch of one. Its inputs are taken in the order of their names."""
 
     def __init__(self, flatbuffer: bytes) -> None:
+        from ai_edge_litert.interpreter import Interpreter  # 6 MB, which a bundle without networks is spared
+
         self._interpreter = Interpreter(model_content=flatbuffer, num_threads=1)
         _allocate(self._interpreter)
         self.inputs = sorted(self._interpreter.get_input_details(), key=lambda tensor: tensor["name"])

@@ -12,13 +12,14 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import mean
 from typing import NamedTuple
 
 import click
+import numpy as np
 
-from agent.estimator.engine import Engine
+from agent.estimator.engine import RATE_HZ, Engine
 from agent.estimator.replay import replay
+from agent.runtime.rehearsal import rehearse
 from agent.survey.store import Survey
 from firmware_bridge.devices.intel5300.encode import split_records
 from firmware_bridge.devices.packets.links import address_bytes
@@ -85,18 +86,29 @@ def area(work: Path) -> Iterator[Row]:
     for area_m2 in AREAS_M2:
         site = simulated_site(work, area_m2)
         training = cost_of("train", site / "survey", "-o", site / "survey.bundle", "--no-report", "--force")
-        bundle, tracking_ms, searching_ms = load_bundle(site / "survey.bundle"), [0.0], [0.0]
-        for take in Survey.open(site / "test").takes():
-            readings = list(take.readings())
-            last = time.process_time()
-            for fix in replay(Engine(bundle), readings):
-                now = time.process_time()
-                (tracking_ms if fix.state == "tracking" else searching_ms).append(1000 * (now - last))
-                last = now
-        yield (
-            f"{area_m2:,} m²",
-            [str(training), *(f"{mean(ms):.1f} ms" for ms in (tracking_ms, searching_ms))],
-        )
+        ms, is_tracking = np.hstack(fix_costs(site / "survey.bundle", site / "test"))
+        means_ms = (ms[is_tracking == state].mean() for state in (True, False))
+        yield f"{area_m2:,} m²", [str(training), *(f"{mean_ms:.1f} ms" for mean_ms in means_ms)]
+
+
+def search(work: Path) -> Iterator[Row]:
+    takes = fix_costs(trained(work, "hospital/survey"), work / "hospital/test")
+    searches = [ms[: int(np.append(is_tracking, 1).argmax()) + 1] for ms, is_tracking in takes]
+    second_ms = max(np.convolve(ms, np.ones(round(RATE_HZ))).max() for ms in searches)
+    ms = np.concatenate(searches)
+    yield "Searches", [f"{len(searches)}", f"{ms.mean():.1f} ms", f"{ms.max():.0f} ms", f"{second_ms:.0f} ms"]
+
+
+def fix_costs(bundle_file: Path, survey: Path) -> list[np.ndarray]:
+    """For each take, from an unknown start: its fixes' CPU times in ms, and whether each was tracking."""
+    bundle, takes = load_bundle(bundle_file), []
+    rehearse(bundle)  # as the agent does, so that no fix waits for a kernel to load
+    for take in Survey.open(survey).takes():
+        fixes = replay(Engine(bundle), list(take.readings()))
+        started = time.process_time()
+        ends, states = np.array([(time.process_time(), fix.state == "tracking") for fix in fixes]).T
+        takes.append(np.array([1000 * np.diff(ends, prepend=started), states]))
+    return takes
 
 
 def length(work: Path) -> Iterator[Row]:
@@ -140,7 +152,7 @@ def survey_costs(site: Path, plan_m2: int) -> dict[str, Cost]:
         return costs | {"plan": cost_of("plan", copy, Path(scratch, "map.yaml"), "--force")}
 
 
-CHECKS = {check.__name__: check for check in (real_time, area, length, surveys)}
+CHECKS = {check.__name__: check for check in (real_time, area, search, length, surveys)}
 
 
 @click.command(help=__doc__)

@@ -64,11 +64,15 @@ def _run(bundle: Bundle) -> None:
             if pool.measurement:
                 observation = Observation(pool.number, pool.measurement, pool.weight / 2, now, STEP_S)
                 engine.filter.update(observation, move, now, pool.sense.locates)
-        belief = engine.filter.belief
-        if not (np.isfinite(belief.weight).all() and np.isfinite([belief.anywhere, belief.unsurveyed]).all()):
-            raise UserError("its likelihoods are not numbers. Train it again.")
-        if found := estimate(belief, bundle.site):
-            engine.filter.resample(found)
+                _check_and_resample(engine)  # at once, or the newcomers would set the agent's peak memory
+
+
+def _check_and_resample(engine: Engine) -> None:
+    belief = engine.filter.belief
+    if not (np.isfinite(belief.weight).all() and np.isfinite([belief.anywhere, belief.unsurveyed]).all()):
+        raise UserError("its likelihoods are not numbers. Train it again.")
+    if found := estimate(belief, engine.bundle.site):
+        engine.filter.resample(found)
 
 
 def _readings(bundle: Bundle, t: np.ndarray, rng: np.random.Generator) -> Iterator[Reading]:

@@ -107,7 +107,7 @@ class Store:
         return self.folder / f"{entry.checksum}.bundle"
 
     def load(self, entry: Entry) -> Bundle:
-        bundle = load_bundle(self.path(entry))
+        bundle = load_bundle(self.path(entry), to_run=True)
         if bundle.id != entry.id:
             raise UserError(f"{self.path(entry)} holds another bundle, {bundle.id}. Install it again.")
         return bundle

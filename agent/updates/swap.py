@@ -43,7 +43,7 @@ SWITCH_INTERVAL_S = 0.0005
 def active_bundle(config: Config) -> Bundle:
     """The one that the configuration names, or else the store's active one."""
     if config.bundle:
-        return load_bundle(Path(config.bundle))
+        return load_bundle(Path(config.bundle), to_run=True)
     store = Store(state_dir(config))
     if (active := store.read().active) is None:
         raise UserError(

@@ -18,12 +18,12 @@ OUTSIDE = -1  # a table has a row for each node, and then one for everywhere els
 class Grid:
     def __init__(self, cells: np.ndarray, step_m: float, origin: tuple[float, float] = (0.0, 0.0)) -> None:
         """Node n lies at `origin + step_m * cells[n]`."""
-        self.cells, self.step_m, self.origin = cells.astype(np.int32), step_m, origin
+        self.cells, self.step_m, self.origin = cells.astype(np.int32, copy=False), step_m, origin
         low, high = self.cells.min(axis=0).astype(int), self.cells.max(axis=0).astype(int)
         if np.prod((high - low) // TILE + 1) > MAX_TILES or not 0 < step_m < math.inf:
             raise UserError("The map spans too much for its resolution. Give each building its own survey.")
         x0, y0 = (origin + step_m * low).tolist()
-        self._index = (*_tiles_of(self.cells - low), x0, y0, float(step_m))
+        self._index = (*_tiles_of(self.cells - low.astype(np.int32)), x0, y0, float(step_m))
 
     @classmethod
     def near(cls, positions: np.ndarray, reach_m: float, step_m: float) -> tuple[Self, np.ndarray]:
@@ -38,7 +38,7 @@ class Grid:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         x, y, step_m = arrays["grid_frame"].tolist()
-        return cls(np.cumsum(arrays["grid_steps"], axis=0).reshape(-1, 2), step_m, (x, y))
+        return cls(np.cumsum(arrays["grid_steps"], axis=0, dtype=np.int32).reshape(-1, 2), step_m, (x, y))
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         """Steps from node to node, which deflate to almost nothing."""

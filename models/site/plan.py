@@ -11,7 +11,7 @@ import numpy as np
 from firmware_bridge.errors import UserError
 
 PNG_HEADER_BYTES = 24
-MASKS = ("plan_walls", "plan_floor")
+MASKS = WALLS, FREE_FLOOR = "plan_walls", "plan_floor"
 
 
 @dataclass(frozen=True, eq=False)

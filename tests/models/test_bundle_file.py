@@ -32,6 +32,13 @@ def test_a_bundle_comes_back_as_it_was_packed(small_site):
     assert pack(unpack(pack(bundle))) == pack(bundle)
 
 
+def test_a_bundle_to_run_lacks_only_what_reports_read():
+    arrays = {name: np.ones((2, 2), bool) for name in ("plan_walls", "plan_floor", "floor1_plan_floor")}
+    senses = unpack(TINY).senses
+    lean = unpack(pack(Bundle(CARD, senses, senses, arrays)), to_run=True)
+    assert (list(lean.arrays), lean.baselines, list(lean.senses[0].arrays)) == (["plan_walls"], [], ["table"])
+
+
 def test_every_changed_bit_is_refused_as_damage():
     for bit in range(8 * len(TINY)):
         data = bytearray(TINY)

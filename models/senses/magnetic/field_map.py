@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 import msgspec
 import numba
@@ -41,6 +42,7 @@ def as_arrays(grid: Grid, table_ut: np.ndarray, is_searched: np.ndarray) -> dict
 
 class FieldMap:
     def __init__(self, model: SenseModel) -> None:
+        self._model = model  # kept, so that its id stays its own
         self.settings = msgspec.convert(model.settings, MagneticSettings)
         self._grid, self._table = Grid.from_arrays(model.arrays), model.arrays["field"]
         shapes = [(len(self._grid) + 1, channels) for channels in (SKEW, SKEW + 2)]
@@ -50,7 +52,7 @@ class FieldMap:
         (nodes,) = model.arrays["searched"].reshape(len(self._grid)).nonzero()
         mapped = strengths(sample := STEP_UT * self._table[nodes[:: 1 + len(nodes) // MOST_SEARCHED]])
         self._weakest, self._strongest = mapped.min(axis=0), mapped.max(axis=0)
-        self._searched = nodes
+        self._is_searched = model.arrays["searched"].reshape(-1).astype(bool, copy=False)
         self.usual_spread_ut = np.quantile(sample[:, SPREADS], 0.25, axis=0)  # on the survey's paths
 
     def at(self, poses: np.ndarray) -> np.ndarray:
@@ -64,8 +66,11 @@ class FieldMap:
     @cached_property
     def search_grid(self) -> tuple[Grid, np.ndarray]:
         """The grid that proposals are drawn on, and the map at its nodes."""
-        stride = math.ceil(math.sqrt(len(self._searched) / MOST_SEARCHED))
-        cells = thinned((self._grid.cells[self._searched] + stride // 2) // stride, 1)
+        stride = math.ceil(math.sqrt(self._is_searched.sum() / MOST_SEARCHED))
+        # In parts, or a large map's copies would set the agent's peak memory.
+        parts = zip(*(np.array_split(a, stride) for a in (self._grid.cells, self._is_searched)), strict=True)
+        coarse = [thinned((cells[kept] + stride // 2) // stride, 1) for cells, kept in parts if kept.any()]
+        cells = thinned(np.concatenate(coarse), 1)
         grid = Grid(cells, stride * self._grid.step_m, self._grid.origin)
         return grid, self.at(grid.positions)
 
@@ -79,6 +84,14 @@ class FieldMap:
         turn = (here[:, X] + 1j * here[:, Y]) * complex(field_ut[0], -field_ut[1])
         variance = here[:, LEVEL_SPREAD] ** 2 + OTHER_SENSOR * OFFSET_UT**2
         return np.angle(turn), np.sqrt(variance / (np.abs(turn) + variance))
+
+
+_IN_USE: WeakValueDictionary[int, FieldMap] = WeakValueDictionary()
+
+
+def shared_map(model: SenseModel) -> FieldMap:
+    """A map never changes, so a bundle's engines, such as the agent's and its rehearsal's, share it."""
+    return _IN_USE.get(id(model)) or _IN_USE.setdefault(id(model), FieldMap(model))
 
 
 @numba.njit(cache=True, fastmath=True)

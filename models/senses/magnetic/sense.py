@@ -8,7 +8,7 @@ import numpy as np
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import AT_ORIGIN, Magnetic, Mount, Reading
-from models.senses.magnetic.field_map import SPREADS, FieldMap
+from models.senses.magnetic.field_map import SPREADS, FieldMap, shared_map
 from models.senses.magnetic.fingerprints import strengths
 from models.senses.magnetic.matching import FIRST_MEMORY, density, match
 from models.senses.sense import (
@@ -114,7 +114,7 @@ class MagneticSense(Sense):
     first_memory = FIRST_MEMORY
 
     def __init__(self, model: SenseModel, site: Site) -> None:
-        self._map = FieldMap(model)
+        self._map = shared_map(model)
         self._settings = settings = self._map.settings
         self.persistence, self.telling_m = Persistence(settings.persistence_m), 2 * settings.persistence_m
         self.period_s, self.search_density = (
