@@ -45,9 +45,11 @@ def fit_knn(features: SenseModel, recordings: list[Recording]) -> SenseModel:
     return SenseModel(features.kind, features.settings, features.arrays | table, features.networks)
 
 
-def locate_knn(model: SenseModel, take: Recording) -> tuple[np.ndarray, np.ndarray]:
-    """Times, and a position for each."""
+def locate_knn(model: SenseModel, take: Recording, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Times, and a position for each: of the fingerprints that are the newest at any of the instants `at`."""
     t, queries = fingerprints_of(model, take)
+    ends = np.unique(t.searchsorted(at + 1e-9, side="right"))
+    t, queries = t[ends[ends > 0] - 1], queries[ends[ends > 0] - 1]
     low, step = model.arrays["knn_range"]
     rows, positions = model.arrays["knn_rows"] * step, model.arrays["knn_positions"]
     count, norms = min(NEIGHBOURS, len(rows)), (rows**2).sum(axis=1)

@@ -89,7 +89,7 @@ def knn_answers(
 ) -> dict[str, np.ndarray]:
     """Each sensor's position at the instants judged."""
     at = instants(take, settle_s)[0]
-    return {baseline.kind: newest(*locate_knn(baseline, take), at, centre) for baseline in baselines}
+    return {baseline.kind: newest(*locate_knn(baseline, take, at), at, centre) for baseline in baselines}
 
 
 def evaluate_bundle(

@@ -63,9 +63,8 @@ def calibrate(
             best = int(score.argmax())
             errors_m.append(np.linalg.norm(grid.positions[best] - held.positions[row]))
             if held.facing[row].any():
-                near = softmax(score) * (
-                    np.abs(grid.positions - grid.positions[best]).max(axis=1) < 5 * length_m
-                )
+                off_m = np.maximum(*np.abs(grid.positions - grid.positions[best]).T)
+                near = softmax(score) * (off_m < 5 * length_m)
                 ahead_m.append((near @ grid.positions / near.sum() - held.positions[row]) @ held.facing[row])
             misfits.append(radio_map.fit_at(best, heard)[0])
             candidates.append(_candidates(found, score, true_node))

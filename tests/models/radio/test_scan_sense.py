@@ -163,7 +163,7 @@ def test_models_hold_no_address_and_each_survey_has_its_own_salt(rooms, home, ha
 
 def test_the_baseline_finds_the_room(rooms):
     baseline = fit_knn(rssi.fingerprint_model(rooms, Job()), rooms)
-    np.testing.assert_allclose(locate_knn(baseline, rooms[1])[1], [PLACES[1]], atol=1)
+    np.testing.assert_allclose(locate_knn(baseline, rooms[1], np.array([np.inf]))[1], [PLACES[1]], atol=1)
 
 
 def test_a_scan_that_lasts_seconds_is_one_scan():
