@@ -4,6 +4,8 @@ The map is a Gaussian process over the other passes' fingerprints, made anew aro
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import map_coordinates
@@ -25,7 +27,9 @@ from models.training.smooth_map import NEIGHBOURS, matern_covariance
 
 SHORTEST_WINDOW_S = 2.0
 DETAIL_M = 3.0  # of the map
-SHARPNESS = 5.0  # a window's likelihood is its misfit to minus this power
+# A window's error is Student's t, with twice these numbers of dimensions and degrees of freedom. Its scale is
+# this many usual misfits for each unit of the map's variance, so a strange window belongs on new ground.
+SHARPNESS, STEADINESS, MISFIT_PER_VARIANCE = 5.0, 4.0, 2.5
 PERSISTS_M = 6.0  # windows closer together than this share their errors
 OWN_PASS_M = 25.0  # of travel, within which a leg's own windows say nothing new
 NEAR_M = 6.0  # from other passes; beyond, their map is a guess
@@ -33,7 +37,9 @@ STEP_M, REFINING_REACH_M, PLACING_REACH_M = 1.0, 8.0, 20.0
 LEAST_SIGMA_M = 1.5
 PARTNERS = 6
 TURNS_BY_COMPASS, ALL_TURNS = np.linspace(-0.2, 0.2, 5), np.linspace(0, 2 * np.pi, 36, endpoint=False)
-MOST_STRANGE = 1.5  # times the misfit of successive windows: a leg that fits no better was made elsewhere
+# In usual misfits, of a leg's most familiar windows. A leg that is stranger than the first was made on another
+# floor, unless it only touches the map and leads on to new ground. Past the second, it was made elsewhere.
+FAMILIAR, TOUCHING = 1.5, 2.5
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ class Fingerprints:
     def power(self, windows: np.ndarray) -> np.ndarray:
         return self.rows[windows].power(2).sum(axis=1)
 
-    @property
+    @cached_property
     def usual_misfit(self) -> float:
         """From one window to the next."""
         return float(np.median((self.rows[1:] - self.rows[:-1]).power(2).sum(axis=1))) + 1e-9
@@ -98,41 +104,44 @@ def _fingerprints(graph: PoseGraph, sense: str) -> Fingerprints:
     return Fingerprints(sense, np.concatenate(nodes), rows)
 
 
+class Likeness(NamedTuple):
+    """Of a loose frame to a floor's."""
+
+    strangeness: float
+    own: np.ndarray  # its windows
+    ours: np.ndarray  # the most familiar of those
+    theirs: np.ndarray  # and what they are like
+
+
 def place_by_radio(graph: PoseGraph, prints: Fingerprints, clearance: Clearance) -> bool:
     """Move the loose frames that are most like a floor's into it. Returns whether any moved."""
     homes, frames = home_frames(graph), graph.node_frame[prints.node]
-    usual, found = prints.usual_misfit, []
+    found = []
     for frame in set(frames.tolist()) - set(homes.values()):
         floor = graph.floor_of(frame)
         (own,) = np.nonzero(frames == frame)
         (known,) = np.nonzero(np.isin(frames, list(homes.values()) if floor is None else homes[floor]))
         if len(known) > PARTNERS:
             misfits = prints.misfits(own, known)
-            best = np.argsort(misfits.min(axis=1))[: max(len(own) // 4, min(len(own), 3))]
-            strangeness = misfits[best].min(axis=1).mean() / usual
-            if strangeness < MOST_STRANGE:
-                found.append((strangeness, own, own[best], known[misfits[best].argmin(axis=1)]))
-    found.sort(key=lambda entry: entry[0])
-    for _, own, ours, theirs in found[: 1 + len(found) // 2]:  # the rest may fit these better
-        into = frames[theirs[0]]
-        known, is_there = np.flatnonzero(frames == into), frames[theirs] == into
-        _place(
-            graph, prints, clearance, own, known, prints.node[ours[is_there]], prints.node[theirs[is_there]]
-        )
-    return bool(found)
+            least = misfits.min(axis=1) / prints.usual_misfit
+            best = np.argsort(least)[: max(len(own) // 4, 3)]
+            is_familiar = least[best].mean() < FAMILIAR
+            if is_familiar or least[best := best[:3]].mean() < TOUCHING:
+                strangeness = least[best].mean() if is_familiar else FAMILIAR
+                found.append(Likeness(strangeness, own, own[best], known[misfits[best].argmin(axis=1)]))
+    familiar = sorted((one for one in found if one.strangeness < FAMILIAR), key=lambda one: one.strangeness)
+    chosen = familiar[: 1 + len(familiar) // 2] or found  # the rest may fit these better
+    return sum(_place(graph, prints, clearance, likeness, frames) for likeness in chosen) > 0
 
 
 def _place(
-    graph: PoseGraph,
-    prints: Fingerprints,
-    clearance: Clearance,
-    own: np.ndarray,
-    known: np.ndarray,
-    ours: np.ndarray,
-    theirs: np.ndarray,
-) -> None:
-    """Search around where the nodes `ours` would meet the nodes `theirs`."""
-    points, (frame, into) = graph.points, graph.node_frame[[ours[0], theirs[0]]].tolist()
+    graph: PoseGraph, prints: Fingerprints, clearance: Clearance, likeness: Likeness, frames: np.ndarray
+) -> bool:
+    """Search around where the windows that are alike would meet. `frames` are the windows' own."""
+    points, own = graph.points, likeness.own
+    frame, into = frames[[own[0], likeness.theirs[0]]].tolist()
+    known, is_there = np.flatnonzero(frames == into), frames[likeness.theirs] == into
+    ours, theirs = prints.node[likeness.ours[is_there]], prints.node[likeness.theirs[is_there]]
     north, nodes = turn_by_compass(graph, frame, into), np.flatnonzero(graph.node_frame == frame)
     tried = []
     for angle in TURNS_BY_COMPASS if north else ALL_TURNS:
@@ -144,7 +153,12 @@ def _place(
         score -= (angle / TURNS_BY_COMPASS[-1]) ** 2 if north else 0
         tried.append((logsumexp(score), turn, shift + moments(shifts, score)[0]))
     _, turn, shift = max(tried, key=lambda entry: entry[0])
-    graph.move(frame, turn, shift, into)
+    apart_m = np.abs(turn * points[prints.node[own], None] + shift - points[prints.node[known]]).min(axis=1)
+    # Without north, nothing tells which way it leads.
+    leads_on = north is not None and apart_m.min() < NEAR_M < np.median(apart_m)
+    if is_placed := bool(likeness.strangeness < FAMILIAR or leads_on):
+        graph.move(frame, turn, shift, into)
+    return is_placed
 
 
 def radio_factors(graph: PoseGraph, prints: Fingerprints, is_closed: np.ndarray) -> Factors:
@@ -200,28 +214,27 @@ def _log_likelihood(
         low, step_m = tried.min(axis=(0, 1)), DETAIL_M / 2
         size = np.ceil(np.ptp(tried, axis=(0, 1)) / step_m).astype(int) + 1
         grid = low + step_m * np.indices(tuple(size)).reshape(2, -1).T
-        misfits = _misfits(prints, own[piece], known[near], as_rows(places[near]), grid)
+        maps = _log_densities(prints, own[piece], known[near], as_rows(places[near]), grid)
         independent = min(len(piece), 1 + np.ptp(travel_m[piece]) / PERSISTS_M) / len(piece)
-        for misfit, cells in zip(misfits, (tried - low) / step_m, strict=True):
-            score -= (
-                SHARPNESS
-                * independent
-                * map_coordinates(np.log(misfit).reshape(size), cells.T, order=1, mode="nearest")
-            )
+        for density, cells in zip(maps, (tried - low) / step_m, strict=True):
+            score += independent * map_coordinates(density.reshape(size), cells.T, order=1, mode="nearest")
     return score
 
 
-def _misfits(
+def _log_densities(
     prints: Fingerprints, own: np.ndarray, known: np.ndarray, places: np.ndarray, grid: np.ndarray
 ) -> np.ndarray:
-    """(own, grid) squared distances from the map's fingerprints."""
+    """(own, grid), but for a constant."""
     covariance = matern_covariance(LENGTHS * DETAIL_M, places, places, VARIANCES) + WINDOW_NOISE * np.eye(
         len(places)
     )
-    weights = np.linalg.inv(covariance) @ matern_covariance(LENGTHS * DETAIL_M, places, grid, VARIANCES)
+    shared = matern_covariance(LENGTHS * DETAIL_M, places, grid, VARIANCES)
+    weights = np.linalg.inv(covariance) @ shared
+    variance = VARIANCES.sum() - np.sum(weights * shared, axis=0)
     weights /= weights.sum(axis=0).clip(0.2)
     power = np.sum(weights * (prints.products(known, known) @ weights), axis=0)
     if prints.sense == STRENGTHS:
         weights, power = weights / np.sqrt(power + 1e-12), np.ones(len(power))
-    ours = prints.power(own)[:, None]
-    return np.maximum(ours + power - 2 * prints.products(own, known) @ weights, 1e-4 * ours)
+    misfit = np.maximum(prints.power(own)[:, None] + power - 2 * prints.products(own, known) @ weights, 0)
+    scale = STEADINESS * MISFIT_PER_VARIANCE * prints.usual_misfit * variance
+    return STEADINESS * np.log(scale) - (STEADINESS + SHARPNESS) * np.log(scale + SHARPNESS * misfit)
