@@ -1,4 +1,4 @@
-"""Measure `wayfix map` through the command line, and print the table of docs/map.md.
+"""Measure `wayfix map` through the command line, and write the table of docs/map.md.
 
     python -m scripts.map_accuracy WORK_FOLDER [SET ...]
 
@@ -6,7 +6,6 @@ Imported and simulated surveys stay in the work folder and are used again.
 """
 
 import csv
-import resource
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,9 +16,11 @@ from agent.mapping.validation import RADIUS95_PER_SIGMA
 from agent.survey.store import Survey
 from firmware_bridge.simulator.hospital.building import Hospital
 from models.recording import Recording
-from scripts.accuracy import evaluated
+from scripts.accuracy import evaluated, metres
 from scripts.benchmarks.timing import DATA
 from scripts.datasets import survey_at, wayfix
+from scripts.pages import DOCS, write_cells
+from scripts.scaling import cost_of
 from scripts.unlabelled_hospital import KINDS, write_surveys, write_test
 
 
@@ -37,7 +38,7 @@ SETS = {
     "mall/F1-anchored": Anchored("mall/F1-test", 5, "mall/F1/map.yaml"),
     HOSPITAL: Anchored("simulated-hospital/test", 5),
 }
-COLUMNS = ("Set", "Placed", "Path error", "Within 2.45 σ", "Speed", "Fix error", "Radius holds")
+PAGE = DOCS / "map.md"
 
 
 def true_paths(work: Path, name: str) -> dict[str, np.ndarray]:
@@ -68,47 +69,52 @@ def path_errors(takes: list[Recording], truths: dict[str, np.ndarray]) -> np.nda
     return joined[np.isfinite(joined[:, 0])]
 
 
-def _children_s() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def measure(work: Path, name: str, with_fixes: bool) -> str:
-    own, mapped = SETS[name], work / f"{name}-mapped"
+def anchored_survey(work: Path, name: str) -> Path:
+    own = SETS[name]
     if name == HOSPITAL and not (work / name).exists():
         write_surveys(Hospital(), (work / name).parent, WITH_CSI)
         write_test(Hospital(), work / own.test, WITH_CSI)
     survey = survey_at(work, name)
     if own.plan:
         wayfix("plan", survey, DATA / own.plan, "--force")
-    began_s = _children_s()
-    click.echo(wayfix("map", survey, "-o", mapped, "--force"), err=True, nl=False)
-    spent_s, takes = _children_s() - began_s, [take.load() for take in Survey.open(mapped).takes()]
+    return survey
+
+
+def title(name: str) -> str:
+    return "**Simulated** hospital" if name == HOSPITAL else f"`{name}`"
+
+
+def measure_paths(work: Path, name: str) -> list[str]:
+    cost = cost_of("map", anchored_survey(work, name), "-o", mapped := work / f"{name}-mapped", "--force")
+    takes = [take.load() for take in Survey.open(mapped).takes()]
     error, sigma = path_errors(takes, true_paths(work, name)).T
-    cells = [
-        f"`{name}`",
+    return [
         f"{sum(take.is_labelled for take in takes)} of {len(takes)}",
-        f"{error.mean():.3f}",
+        metres(error.mean()),
         f"{np.mean(error <= RADIUS95_PER_SIGMA * sigma):.0%}",
-        f"{sum(take.duration_s for take in takes) / spent_s:.0f}×",
+        f"{sum(take.duration_s for take in takes) / cost.cpu_s:.0f}×",
+        f"{cost.peak_mb / 1000:.1f} GB",
     ]
-    if with_fixes:
-        bundle = work / f"{name}.bundle"
-        wayfix("train", mapped, "-o", bundle, "--no-report", "--force")
-        result = evaluated(bundle, survey_at(work, own.test), own.settle_s)
-        cells += [f"{result['mean']:.3f}", f"{result['radius95_holds']:.0%}"]
-    return f"| {' | '.join(cells)} |"
+
+
+def measure_fixes(work: Path, name: str) -> list[str]:
+    own, bundle = SETS[name], work / f"{name}.bundle"
+    wayfix("train", work / f"{name}-mapped", "-o", bundle, "--no-report", "--force")
+    result = evaluated(bundle, survey_at(work, own.test), own.settle_s)
+    return [metres(result["mean"]), f"{result['radius95_holds']:.0%}", f"{result['confidently_wrong']:.1%}"]
 
 
 @click.command(help=__doc__)
 @click.argument("work", type=click.Path(file_okay=False, path_type=Path))
 @click.argument("names", nargs=-1, type=click.Choice(list(SETS)))
-@click.option("--paths-only", is_flag=True, help="Train no bundles.")
+@click.option("--paths-only", is_flag=True, help="Train no bundles, and only print.")
 def main(work: Path, names: tuple[str, ...], paths_only: bool) -> None:
-    columns = COLUMNS[:-2] if paths_only else COLUMNS
-    click.echo(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
     for name in names or SETS:
-        click.echo(measure(work, name, not paths_only))
+        cells = measure_paths(work, name)
+        if paths_only:
+            click.echo(" | ".join([name, *cells]))
+        else:
+            write_cells(PAGE, title(name), cells + measure_fixes(work, name))
 
 
 if __name__ == "__main__":

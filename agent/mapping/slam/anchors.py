@@ -11,7 +11,7 @@ from agent.mapping.slam.graph import PoseGraph, as_complex
 from agent.mapping.slam.overlaps import Overlap
 from agent.mapping.slam.walls import Clearance
 
-WRONG_AT = 4.0  # standard deviations
+WRONG_SHARE, WRONG_BY_M = 0.1, 5.0  # of anchors, before anything is known, and how far off those are
 USUAL_SURPRISE, TRUST_IN_MODEL = 1.18, 10  # the median of a Rayleigh distribution, and its weight in anchors
 SUSPECTS, AS_SUSPECT = 4, 0.6  # so many are left out in turn, if they surprise by this share of the most
 MOST_WRONG_M = 15.0  # an overlap further off than this is a look-alike, and casts no doubt on an anchor
@@ -47,8 +47,10 @@ class AnchorVote:
                 return True
         return False
 
-    def pardon(self) -> None:
-        """One that was blamed early may agree with the finished paths."""
+    def review(self) -> None:
+        """The finished paths may show up another anchor, or agree with one that was blamed early."""
+        while (anchor := self._worst_fitting()) is not None:
+            self._leave_out(anchor)
         graph, nodes = self._graph, self._graph.anchor_nodes
         off_m = np.abs(graph.points[nodes] - as_complex(graph.anchor_poses))
         graph.is_believed |= off_m < np.maximum(graph.of_gait("wrong_m", nodes), 2 * graph.sigma_m[nodes])
@@ -62,9 +64,10 @@ class AnchorVote:
         redundancy = graph.solution.redundancy["anchors"] + 1e-6
         surprise = np.linalg.norm(misfit / np.sqrt(redundancy), axis=1) * ~graph.is_label[used]
         usual = np.median([*surprise[surprise > 0], *[USUAL_SURPRISE] * TRUST_IN_MODEL]) / USUAL_SURPRISE
-        off_m = np.linalg.norm(misfit / redundancy, axis=1) * graph.of_gait("anchor_m", nodes)
-        surprise[off_m < graph.of_gait("wrong_m", nodes)] = 0
-        if surprise.max() < WRONG_AT * max(usual, 1):
+        anchor_m = graph.of_gait("anchor_m", nodes)[:, None]
+        off_m, variance = anchor_m * misfit / redundancy, (max(usual, 1) * anchor_m) ** 2 / redundancy
+        surprise[np.linalg.norm(off_m, axis=1) < graph.of_gait("wrong_m", nodes)] = 0
+        if not (_log_odds_of_wrong(off_m, variance)[surprise > 0] > 0).any():
             return None
         worst = np.argsort(-surprise)[:SUSPECTS]
         suspects = used[worst[surprise[worst] > AS_SUSPECT * surprise.max()]].tolist()
@@ -154,3 +157,10 @@ class AnchorVote:
             np.linalg.eigvalsh(np.cov(places[legs == leg].T, ddof=0))[0] > CORRIDOR_M**2
             for leg in np.unique(legs)
         )
+
+
+def _log_odds_of_wrong(off_m: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """From rows of each anchor's x and y, less those at which all else puts it, and their variances."""
+    if_wrong = variance + WRONG_BY_M**2
+    evidence = off_m**2 * (1 / variance - 1 / if_wrong) + np.log(variance / if_wrong)
+    return evidence.sum(axis=1) / 2 + np.log(WRONG_SHARE / (1 - WRONG_SHARE))

@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agent.mapping.slam import solving
+from agent.mapping.slam import legs, solving
+from agent.mapping.slam.gaits import FOOT
 from agent.mapping.slam.legs import legs_of, with_floors
 from agent.mapping.slam.mapping import NO_LINK, NO_MOTION, map_legs
 from agent.mapping.slam.reckoning import dead_reckoning
@@ -20,9 +21,9 @@ def few_rounds(monkeypatch):
 
 
 def mapped(takes):
-    legs = with_floors([leg for number, take in enumerate(takes) for leg in legs_of(take, number)])
+    found = with_floors([leg for number, take in enumerate(takes) for leg in legs_of(take, number)])
     labelled = {number for number, take in enumerate(takes) if take.is_labelled}
-    return map_legs(legs, list(map(str, takes)), {}, labelled)
+    return map_legs(found, list(map(str, takes)), {}, labelled)
 
 
 def error_m(path, truth):
@@ -75,6 +76,19 @@ def test_a_wrong_anchor_is_outvoted():
     assert error_m(result.paths[0], truth) < 0.2
 
 
+@pytest.mark.parametrize("off_m", [(0, 5), (3, 4), (-5, 0)])
+def test_a_walk_does_not_bend_to_a_wrong_anchor_at_its_end(off_m, monkeypatch):
+    def as_steps(take):
+        reckoning = dead_reckoning(take)
+        return reckoning._replace(gait=FOOT, turns=reckoning.path)
+
+    monkeypatch.setattr(legs, "dead_reckoning", as_steps)
+    takes = [anchored(*drive([0, 20, 20 + 10j, 20, 0], 0, number), 3) for number in range(2)]
+    takes[0].anchors.pose[2, :2] += off_m
+    (wrong,) = mapped(takes).wrong_anchors
+    assert (wrong.take, wrong.t) == (str(takes[0]), takes[0].anchors.t[2])
+
+
 def test_with_no_anchor_the_first_take_starts_at_the_origin():
     take, _ = drive([5 + 5j, 5 + 15j, 15 + 15j], 0, 0)
     result = mapped([replace(take, anchors=None)])
@@ -90,6 +104,23 @@ def test_labelled_takes_and_points_place_others_by_signal_strength():
     result = mapped([labelled, point, by_radio_alone(second, other_truth)])
     assert result.paths.keys() == {2}
     assert error_m(result.paths[2], other_truth) < 1.5
+
+
+def with_scans(take, truth, site):
+    """Sixty transmitters along a long building, which are heard for about 17 m."""
+    transmitters, heard = np.random.default_rng(site).uniform((-10, -15), (70, 15), (60, 2)), truth[::10]
+    dbm = -45 - 40 * np.log10(1 + np.linalg.norm(heard.pose[:, None, :2] - transmitters, axis=2))
+    dbm = np.random.default_rng(len(truth)).normal(dbm, 4).ravel()
+    rssi = Rssi(t=heard.t.repeat(60), address=np.tile(np.arange(60, dtype=np.uint64), len(heard)), dbm=dbm)
+    return replace(take, readings=[*take.readings, rssi[dbm > -95]], anchors=None)
+
+
+def test_a_take_that_only_touches_the_map_leads_on_to_new_ground():
+    (first, truth), (second, other_truth) = drive([0, 20, 20 + 4j, 4j], 0, 0), drive([18, 60], 1, 1)
+    known = anchored(with_scans(first, truth, 0), truth, 3)
+    result = mapped([known, with_scans(second, other_truth, 0), with_scans(second, other_truth, 1)])
+    assert error_m(result.paths[1], other_truth) < 2.0
+    assert result.unplaced == {2: NO_LINK}
 
 
 def test_a_gross_drift_of_the_gyroscope_is_found_by_the_compass():
