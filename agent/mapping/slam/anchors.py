@@ -11,7 +11,10 @@ from agent.mapping.slam.graph import PoseGraph, as_complex
 from agent.mapping.slam.overlaps import Overlap
 from agent.mapping.slam.walls import Clearance
 
-WRONG_SHARE, WRONG_BY_M = 0.1, 5.0  # of anchors, before anything is known, and how far off those are
+# In standard deviations. At the second, a walker's anchor is as likely wrong as right, if one in ten is 5 m
+# off. Steps alone now and then err grossly, so only loops can show that.
+WRONG_AT, WRONG_AMONG_LOOPS_AT = 4.0, 3.3
+SLACK, TIGHTENINGS = 5.0, 5  # a walker's anchors at first hold only to within 2 m
 USUAL_SURPRISE, TRUST_IN_MODEL = 1.18, 10  # the median of a Rayleigh distribution, and its weight in anchors
 SUSPECTS, AS_SUSPECT = 4, 0.6  # so many are left out in turn, if they surprise by this share of the most
 MOST_WRONG_M = 15.0  # an overlap further off than this is a look-alike, and casts no doubt on an anchor
@@ -47,13 +50,38 @@ class AnchorVote:
                 return True
         return False
 
-    def review(self) -> None:
-        """The finished paths may show up another anchor, or agree with one that was blamed early."""
-        while (anchor := self._worst_fitting()) is not None:
-            self._leave_out(anchor)
+    def slacken(self) -> None:
+        graph = self._graph
+        graph.anchor_slack[graph.on_foot[graph.anchor_nodes] & ~graph.is_label] = SLACK
+
+    def tighten(self) -> None:
+        """Step by step, so that an anchor which loops hold away from its place gives way (Cauchy's loss)."""
+        graph, nodes, may_give = self._graph, self._graph.anchor_nodes, self._among_loops()
+        for _ in range(TIGHTENINGS):
+            graph.anchor_slack = np.hypot(
+                1, may_give * self._off_m() / (2 * graph.of_gait("anchor_m", nodes))
+            )
+            self._optimise([])
+        is_grounded = graph.is_grounded(graph.node_frame[nodes])
+        graph.is_believed &= ~(may_give & is_grounded & (self._off_m() > graph.of_gait("wrong_m", nodes)))
+        graph.anchor_slack[:] = 1
+
+    def pardon(self) -> None:
+        """One that was blamed early may agree with the finished paths."""
         graph, nodes = self._graph, self._graph.anchor_nodes
-        off_m = np.abs(graph.points[nodes] - as_complex(graph.anchor_poses))
-        graph.is_believed |= off_m < np.maximum(graph.of_gait("wrong_m", nodes), 2 * graph.sigma_m[nodes])
+        graph.is_believed |= self._off_m() < np.maximum(
+            graph.of_gait("wrong_m", nodes), 2 * graph.sigma_m[nodes]
+        )
+
+    def _among_loops(self) -> np.ndarray:
+        """Whether each is a walker's, on a leg that closes a loop."""
+        graph, nodes = self._graph, self._graph.anchor_nodes
+        looped = [leg for overlap in self._closures.closed for leg in graph.leg[overlap.nodes[0]]]
+        return graph.on_foot[nodes] & ~graph.is_label & np.isin(graph.leg[nodes], looped)
+
+    def _off_m(self) -> np.ndarray:
+        graph = self._graph
+        return np.abs(graph.points[graph.anchor_nodes] - as_complex(graph.anchor_poses))
 
     def _worst_fitting(self) -> int | None:
         """By studentised residuals, which equal leaving each out."""
@@ -64,10 +92,10 @@ class AnchorVote:
         redundancy = graph.solution.redundancy["anchors"] + 1e-6
         surprise = np.linalg.norm(misfit / np.sqrt(redundancy), axis=1) * ~graph.is_label[used]
         usual = np.median([*surprise[surprise > 0], *[USUAL_SURPRISE] * TRUST_IN_MODEL]) / USUAL_SURPRISE
-        anchor_m = graph.of_gait("anchor_m", nodes)[:, None]
-        off_m, variance = anchor_m * misfit / redundancy, (max(usual, 1) * anchor_m) ** 2 / redundancy
-        surprise[np.linalg.norm(off_m, axis=1) < graph.of_gait("wrong_m", nodes)] = 0
-        if not (_log_odds_of_wrong(off_m, variance)[surprise > 0] > 0).any():
+        off_m = np.linalg.norm(misfit / redundancy, axis=1) * graph.of_gait("anchor_m", nodes)
+        surprise[off_m < graph.of_gait("wrong_m", nodes)] = 0
+        surprise /= np.where(self._among_loops()[used], WRONG_AMONG_LOOPS_AT, WRONG_AT)
+        if surprise.max() < max(usual, 1):
             return None
         worst = np.argsort(-surprise)[:SUSPECTS]
         suspects = used[worst[surprise[worst] > AS_SUSPECT * surprise.max()]].tolist()
@@ -157,10 +185,3 @@ class AnchorVote:
             np.linalg.eigvalsh(np.cov(places[legs == leg].T, ddof=0))[0] > CORRIDOR_M**2
             for leg in np.unique(legs)
         )
-
-
-def _log_odds_of_wrong(off_m: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """From rows of each anchor's x and y, less those at which all else puts it, and their variances."""
-    if_wrong = variance + WRONG_BY_M**2
-    evidence = off_m**2 * (1 / variance - 1 / if_wrong) + np.log(variance / if_wrong)
-    return evidence.sum(axis=1) / 2 + np.log(WRONG_SHARE / (1 - WRONG_SHARE))

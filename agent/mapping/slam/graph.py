@@ -57,7 +57,7 @@ class PoseGraph:
         # A labelled take's labels count as anchors that are never doubted.
         self.is_label = np.array([leg.is_labelled for leg in legs])[self.leg[self.anchor_nodes]]
         self.is_believed = np.ones(len(self.anchor_nodes), bool)
-        self.anchor_slack = 1.0  # multiplies the error of a walker's anchors
+        self.anchor_slack = np.ones(len(self.anchor_nodes))  # multiplies each one's error
 
         takes = {leg.take: leg for leg in legs}
         visits = {(leg.visit, leg.gait): leg for leg in legs}
@@ -153,15 +153,9 @@ class PoseGraph:
         # A walker's labels give the direction of travel, which need not be the sensor's.
         faced = np.isfinite(stated[:, 2]) & ~(self.on_foot[nodes] & self.is_label[self.used_anchors])
         heading, sigma_rad = stated[faced, 2:], ANCHOR_RAD * sigma_m[faced]
-        is_walked = self.on_foot[nodes] & ~self.is_label[self.used_anchors]
-        sigma_m[is_walked] *= self.anchor_slack
+        sigma_m = sigma_m * self.anchor_slack[self.used_anchors, None]
         return {
-            "anchors": Factors(
-                self.pose_columns(nodes, 2),
-                lambda v: (v - stated[:, :2]) / sigma_m,
-                # Steps bend so easily that a wrong anchor which never gave way would hide among them.
-                outlier_at=2.0 if is_walked.any() else np.inf,
-            ),
+            "anchors": Factors(self.pose_columns(nodes, 2), lambda v: (v - stated[:, :2]) / sigma_m),
             "headings": Factors(3 * nodes[faced, None] + 2, lambda v: wrap(v - heading) / sigma_rad, 3.0),
         }
 

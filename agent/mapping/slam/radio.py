@@ -37,8 +37,8 @@ STEP_M, REFINING_REACH_M, PLACING_REACH_M = 1.0, 8.0, 20.0
 LEAST_SIGMA_M = 1.5
 PARTNERS = 6
 TURNS_BY_COMPASS, ALL_TURNS = np.linspace(-0.2, 0.2, 5), np.linspace(0, 2 * np.pi, 36, endpoint=False)
-# In usual misfits, of a leg's most familiar windows. A leg that is stranger than the first was made on another
-# floor, unless it only touches the map and leads on to new ground. Past the second, it was made elsewhere.
+# In usual misfits, of a leg's most familiar windows. Past the first, it was made on another floor, unless it
+# only touches the map and leads on to new ground. Past the second, it was made elsewhere.
 FAMILIAR, TOUCHING = 1.5, 2.5
 
 

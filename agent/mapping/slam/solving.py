@@ -20,7 +20,6 @@ from models.site.plan import Plan
 
 # In each round of refinement, how far passes may still be from where they belong, relative to each other.
 DOUBTS_M = (0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.03)
-FIRST_SLACK = 5.0  # a walker's anchors then hold to within 2 m
 
 
 class Solver:
@@ -36,7 +35,7 @@ class Solver:
         graph = self.graph
         vote = AnchorVote(graph, self.closures, self._clearance, self._optimise)
         if graph.on_foot.any():
-            self._close_with_slack_anchors()
+            self._close_before_anchoring(vote)
         # Each round takes a step of the surest kind that is left. None is ever undone, so they run out.
         for _ in progress(count(), "closing loops", "round"):
             self._optimise()
@@ -54,7 +53,7 @@ class Solver:
         field = FieldMatcher(graph)
         for done, doubt_m in enumerate(progress(DOUBTS_M, "refining", "round")):
             if done == len(DOUBTS_M) // 2:
-                vote.review()
+                vote.pardon()
             self.closures.close_plausible()
             self._match_radio()
             self._field = field.factors(doubt_m)
@@ -66,14 +65,14 @@ class Solver:
         graph.optimise(self._closing(), steps=1)
         graph.values = values
 
-    def _close_with_slack_anchors(self) -> None:
-        """A wrong anchor would bend a walk until the very overlaps that refute it looked implausible."""
-        self.graph.anchor_slack = FIRST_SLACK
+    def _close_before_anchoring(self, vote: AnchorVote) -> None:
+        """Steps bend so easily that a wrong anchor would make the overlaps that refute it implausible."""
+        vote.slacken()
         self._optimise()
         while self._ground_or_close():
             self._optimise()
             self.closures.drop_outvoted()
-        self.graph.anchor_slack = 1.0
+        vote.tighten()
 
     def _closing(self, further: Sequence[Overlap] = ()) -> dict[str, Factors]:
         return {"overlaps": self.closures.factors(further)} | self.radio | self._field | self._corridors

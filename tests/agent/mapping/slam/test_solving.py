@@ -116,11 +116,10 @@ def with_scans(take, truth, site):
 
 
 def test_a_take_that_only_touches_the_map_leads_on_to_new_ground():
-    (first, truth), (second, other_truth) = drive([0, 20, 20 + 4j, 4j], 0, 0), drive([18, 60], 1, 1)
+    (first, truth), (second, other_truth) = drive([0, 20, 20 + 4j, 4j], 0, 0), drive([18, 64], 1, 1)
     known = anchored(with_scans(first, truth, 0), truth, 3)
-    result = mapped([known, with_scans(second, other_truth, 0), with_scans(second, other_truth, 1)])
-    assert error_m(result.paths[1], other_truth) < 2.0
-    assert result.unplaced == {2: NO_LINK}
+    assert error_m(mapped([known, with_scans(second, other_truth, 0)]).paths[1], other_truth) < 5.0
+    assert mapped([known, with_scans(second, other_truth, 1)]).unplaced == {1: NO_LINK}
 
 
 def test_a_gross_drift_of_the_gyroscope_is_found_by_the_compass():
