@@ -28,6 +28,11 @@ class Levels(NamedTuple):
         kept = (self.t > start) & (self.t <= end)
         return Levels(self.t[kept], self.quantity[kept], self.db[kept])
 
+    def mean_t(self) -> float:
+        """Each transmitter counts once, so that a few chattering beacons do not misdate a scan."""
+        _, which, counts = np.unique(self.quantity, return_inverse=True, return_counts=True)
+        return float(self.t @ (1 / counts[which])) / len(counts)
+
     def mean(self) -> Heard:
         known = self.quantity != STRANGER
         quantities, which, counts = np.unique(self.quantity[known], return_inverse=True, return_counts=True)
@@ -72,7 +77,7 @@ class RadioSense(Sense):
             1,
             heard.strangers,
         )
-        return {0: (recent.t.mean(keepdims=True), row[None])}
+        return {0: (np.array([recent.mean_t()]), row[None])}
 
     def differ(self, newest: Features, pooled: Features) -> bool:
         """Whether the levels differ, or mostly the transmitters do."""

@@ -46,10 +46,10 @@ def fit_radio_map(
     grid = _grid(windows.positions, straying.reach_m)
     length_m = _length_m(windows.positions)
     noise_db = standing_noise_db(windows)
-    found = calibrate(windows, grid, length_m, is_strength, straying, parts.covers_m)
+    found = calibrate(windows, grid, length_m, is_strength, straying, parts.covers_m, recordings[0].has_coordinates)
     if lead_m := found.lead_m:
         windows = windows.ahead(lead_m)
-        found = calibrate(windows, grid, length_m, is_strength, straying, parts.covers_m)
+        found = calibrate(windows, grid, length_m, is_strength, straying, parts.covers_m, recordings[0].has_coordinates)
     settings = RadioSettings(
         lead_m=lead_m,
         few=float(np.quantile((windows.levels > 0) @ is_strength.astype(float), 0.25)),

@@ -38,6 +38,7 @@ def calibrate(
     is_strength: np.ndarray,
     straying: Straying,
     covers_m: float,
+    has_coordinates: bool,
 ) -> Calibration:
     folds: list[tuple[tuple, np.ndarray, Windows]] = []
     for fold in np.unique(windows.fold[windows.fold >= 0])[::-1]:
@@ -68,12 +69,14 @@ def calibrate(
                 ahead_m.append((near @ grid.positions / near.sum() - held.positions[row]) @ held.facing[row])
             misfits.append(radio_map.fit_at(best, heard)[0])
             candidates.append(_candidates(found, score, true_node))
+    # Beside a survey with coordinates, a generous match is still about right. A neighbouring room's name is not.
+    usual_misfit = 1.2 * np.quantile(misfits, 0.97) if has_coordinates else np.quantile(misfits, 0.75)
     return Calibration(
         spread_db,
         _likeliest_weights(np.array(candidates)),
         # Where the map misleads, it does so over a stretch about half as long as its error.
         persistence_m=float(np.clip(np.median(errors_m) / 2, 0.2, 6.0)),
-        novel_misfit=max(1.2 * float(np.quantile(misfits, 0.97)), LEAST_NOVEL_MISFIT),
+        novel_misfit=max(float(usual_misfit), LEAST_NOVEL_MISFIT),
         lead_m=_clear_median(np.array(ahead_m)),
     )
 
@@ -92,7 +95,10 @@ def _spreads_db(folds: list[tuple[tuple, Windows]], grid: Grid, is_strength: np.
         table = csr_array((level[likely], (node[likely], quantity[likely])), (len(grid), len(is_strength)))
         mapped = table[grid.nearest(held.positions)]
         both = (mapped > 0).multiply(held.levels > 0)
-        squares += (held.levels - mapped).multiply(both).power(2).sum(axis=0)
+        excess, strengths = (held.levels - mapped).multiply(both), both.multiply(is_strength)
+        # The sense estimates the receiver's gain, so that is no part of the error. One level cannot show it.
+        gain_db = excess @ is_strength / (strengths.sum(axis=1) + 1)
+        squares += (excess - strengths.multiply(gain_db[:, None])).power(2).sum(axis=0)
         counts += both.sum(axis=0)
     usual = np.empty(len(is_strength))
     for alike in (is_strength, ~is_strength):

@@ -68,7 +68,7 @@ def cut_windows(
         if len(edges) > 2 and 2 * (edges[-1] - edges[-2]) < np.median(np.diff(edges)):
             edges.pop()  # cut short, so it would seem to have missed what is there
         own = [Levels(*(column[start:end] for column in rows)) for start, end in pairwise(edges)]
-        t = np.array([window.t.mean() for window in own])
+        t = np.array([window.mean_t() for window in own])
         poses = take.pose_at(t)
         positions, facing = poses[:, :2], np.nan_to_num(np.c_[np.cos(poses[:, 2]), np.sin(poses[:, 2])])
         (placed,) = np.isfinite(positions[:, 0]).nonzero()
