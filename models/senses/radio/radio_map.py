@@ -1,12 +1,13 @@
 """The radio map: at each node, the chance of hearing each quantity in a window, and its level if heard.
 
 A quantity is a transmitter's strength, or a slow feature of its channel such as the delay spread. A window is
-scored at every node by four terms, whose weights `train` learns on held-out takes:
+scored at every node by five terms, whose weights `train` learns on held-out takes:
 
 - `heard`: the log chance of what was heard;
 - `missed`: that of missing the rest;
 - `level`: minus the log of the levels' mean squared misfit, given the receiver's gain;
-- `shape`: minus the log of one less the cosine between the squared strengths, which heeds the strong ones.
+- `shape`: minus the log of one less the cosine between the squared strengths, which heeds the strong ones;
+- `likeness`: that to the survey's own windows near the node, if all quantities are strengths.
 """
 
 import math
@@ -21,6 +22,7 @@ import numpy as np
 
 from firmware_bridge.readings import AT_ORIGIN, Mount
 from models.kernels.vectors import WIDTH, add_product
+from models.senses.radio.exemplars import Exemplars
 from models.senses.sense import ALIEN, Measurement, familiarity
 from models.site.grid import Grid
 
@@ -34,6 +36,7 @@ NOVEL_STRANGERS = 3.0  # transmitters that do not belong here for each that does
 
 # Sums over the quantities heard. The last three count each by its chance over its variance.
 HEARD, MISSED, SHAPE, EXPECTED, WEIGHT, SQUARES, GAIN_WEIGHT, EXCESS = range(WIDTH)
+LIKENESS = WIDTH
 _CHANCES = np.arange(CHANCE_STEPS + 1) / CHANCE_STEPS
 BY_CHANCE = np.repeat(_CHANCES[:, None], WIDTH, axis=1).astype(np.float32)
 BY_CHANCE[:, HEARD] = np.log(_CHANCES.clip(LEAST_CHANCE, MOST_CHANCE) / LEAST_CHANCE)
@@ -48,6 +51,7 @@ class Weights(NamedTuple):
     missed: float = 0.3
     level: float = 4.0
     shape: float = 1.5
+    likeness: float = 0.0
 
 
 class RadioSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -89,6 +93,7 @@ class RadioMap:
         ):
             raise ValueError("its radio map does not fit its grid")
         self._silence = arrays["silence"].reshape(len(self.grid) + 1, 3)
+        self._exemplars = Exemplars.of(arrays, len(self.spread_db), len(self.grid))
 
     @staticmethod
     def as_arrays(
@@ -121,8 +126,12 @@ class RadioMap:
         }
 
     def sums(self, heard: Heard) -> np.ndarray:
-        """(nodes + 1, 8)"""
-        return _sums(*self._entries, self._silence, self.spread_db, self.is_strength, *heard[:3])
+        """A row for each node and one for outside, with the likeness last."""
+        sums = np.zeros((len(self._silence), LIKENESS + 1), np.float32)
+        sums[:, :WIDTH] = _sums(*self._entries, self._silence, self.spread_db, self.is_strength, *heard[:3])
+        if self._exemplars:
+            sums[:, LIKENESS] = self._exemplars.likeness(*heard[:3])
+        return sums
 
     def fit_at(self, node: int, heard: Heard) -> tuple[float, float]:
         """How well a window fits one node, whatever a few transmitters say.
@@ -265,13 +274,14 @@ def _level_misfit(sums: np.ndarray, gain: float, doubt: float) -> float:
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
 def terms(sums: np.ndarray, memory: np.ndarray) -> np.ndarray:
-    """The four terms for each row of sums. `memory` has a row for each, or one for all."""
-    found = np.empty((len(sums), 4))
+    """The five terms for each row of sums. `memory` has a row for each, or one for all."""
+    found = np.empty((len(sums), 5))
     for i in range(len(sums)):
         row, m = sums[i], memory[min(i, len(memory) - 1)]
         found[i, 0], found[i, 1] = row[HEARD], m[SENSITIVITY] * row[MISSED]
         found[i, 2] = -math.log(_level_misfit(row, m[GAIN], m[GAIN_DOUBT]))
         found[i, 3] = -math.log(max(1.001 - row[SHAPE], 1e-3))
+        found[i, 4] = row[LIKENESS]
     return found
 
 

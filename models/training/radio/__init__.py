@@ -14,6 +14,7 @@ from models.senses.radio.sense import Levels
 from models.site.grid import Grid
 from models.site.prior import thinned
 from models.training.radio.calibration import calibrate
+from models.training.radio.exemplars import exemplar_arrays
 from models.training.radio.kriging import krige
 from models.training.radio.windows import cut_windows, standing_noise_db, window_length_s
 from models.training.site import fit_straying
@@ -46,10 +47,11 @@ def fit_radio_map(
     grid = _grid(windows.positions, straying.reach_m)
     length_m = _length_m(windows.positions)
     noise_db = standing_noise_db(windows)
-    found = calibrate(windows, grid, length_m, is_strength, straying, parts.covers_m, recordings[0].has_coordinates)
+    site = grid, length_m, is_strength, straying, parts.covers_m, recordings[0].has_coordinates
+    found = calibrate(windows, *site)
     if lead_m := found.lead_m:
         windows = windows.ahead(lead_m)
-        found = calibrate(windows, grid, length_m, is_strength, straying, parts.covers_m, recordings[0].has_coordinates)
+        found = calibrate(windows, *site)
     settings = RadioSettings(
         lead_m=lead_m,
         few=float(np.quantile((windows.levels > 0) @ is_strength.astype(float), 0.25)),
@@ -63,6 +65,8 @@ def fit_radio_map(
     arrays = RadioMap.as_arrays(
         grid, krige(windows, grid, length_m, is_strength), found.spread_db, is_strength
     )
+    if is_strength.all() and found.weights.likeness:
+        arrays |= exemplar_arrays(windows, grid, length_m)
     return Fitted(msgspec.to_builtins(settings), arrays)
 
 

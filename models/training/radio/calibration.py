@@ -11,6 +11,7 @@ from scipy.special import softmax
 from models.senses.radio.radio_map import FIRST_MEMORY, RadioMap, Weights, terms
 from models.site.grid import Grid
 from models.site.prior import Straying
+from models.training.radio.exemplars import exemplar_arrays
 from models.training.radio.kriging import krige
 from models.training.radio.windows import Windows
 
@@ -20,6 +21,7 @@ USUAL_SPREAD_DB, LEAST_SPREAD_DB = 3.8, 3.0  # the second is what another day ad
 TRUST_IN_USUAL = 10  # a spread or a weight starts from the usual one, as if this many windows had shown it
 USUAL_PERSISTENCE_M = 1.5
 LEAST_NOVEL_MISFIT = 0.7
+USUAL_WEIGHTS = Weights(likeness=0.6)
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def calibrate(
     covers_m: float,
     has_coordinates: bool,
 ) -> Calibration:
-    folds: list[tuple[tuple, np.ndarray, Windows]] = []
+    folds: list[tuple[tuple, dict[str, np.ndarray], np.ndarray, Windows]] = []
     for fold in np.unique(windows.fold[windows.fold >= 0])[::-1]:
         kept, held = windows[(windows.fold != fold) & (windows.fold >= 0)], windows[windows.fold == fold]
         if len(kept.positions) and sum(len(held.positions) for *_, held in folds) < ENOUGH_TRIALS / 2:
@@ -49,18 +51,19 @@ def calibrate(
             if len(covered):
                 prior = straying.trodden(tree.query(grid.positions)[0]) + 1e-3
                 held = held[covered[:: 1 + len(covered) // ENOUGH_TRIALS]]
-                folds.append((krige(kept, grid, length_m, is_strength), np.log(prior), held))
+                exemplars = exemplar_arrays(kept, grid, length_m) if is_strength.all() else {}
+                folds.append((krige(kept, grid, length_m, is_strength), exemplars, np.log(prior), held))
     if sum(len(held.positions) for *_, held in folds) < MIN_TRIALS:
         return Calibration(np.full(len(is_strength), USUAL_SPREAD_DB))
 
-    spread_db = _spreads_db([(entries, held) for entries, _, held in folds], grid, is_strength)
+    spread_db = _spreads_db([(entries, held) for entries, *_, held in folds], grid, is_strength)
     candidates, errors_m, misfits, ahead_m = [], [], [], []
-    for entries, log_prior, held in folds:
-        radio_map = RadioMap(RadioMap.as_arrays(grid, entries, spread_db, is_strength))
+    for entries, exemplars, log_prior, held in folds:
+        radio_map = RadioMap(RadioMap.as_arrays(grid, entries, spread_db, is_strength) | exemplars)
         for row, true_node in enumerate(grid.nearest(held.positions).tolist()):
             sums = radio_map.sums(heard := held.heard(row))[:-1]
             found = np.column_stack([terms(sums, FIRST_MEMORY[None]), log_prior])
-            score = found @ (*Weights(), 1)
+            score = found @ (*USUAL_WEIGHTS, 1)
             best = int(score.argmax())
             errors_m.append(np.linalg.norm(grid.positions[best] - held.positions[row]))
             if held.facing[row].any():
@@ -69,7 +72,7 @@ def calibrate(
                 ahead_m.append((near @ grid.positions / near.sum() - held.positions[row]) @ held.facing[row])
             misfits.append(radio_map.fit_at(best, heard)[0])
             candidates.append(_candidates(found, score, true_node))
-    # Beside a survey with coordinates, a generous match is still about right. A neighbouring room's name is not.
+    # With coordinates, a generous match is still about right. A neighbouring room's name is not.
     usual_misfit = 1.2 * np.quantile(misfits, 0.97) if has_coordinates else np.quantile(misfits, 0.75)
     return Calibration(
         spread_db,
@@ -118,15 +121,15 @@ def _candidates(found: np.ndarray, score: np.ndarray, true_node: int) -> np.ndar
         [
             found[[true_node]],
             found[others[:half]],
-            found[rest[stride // 2 :: stride][:half]] + np.log([1, 1, 1, 1, stride]),
+            found[rest[stride // 2 :: stride][:half]] + np.log([1, 1, 1, 1, 1, stride]),
         ]
     )
-    return np.concatenate([rows, np.tile([0, 0, 0, 0, -1e3], (CANDIDATES + 1 - len(rows), 1))])
+    return np.concatenate([rows, np.tile([0, 0, 0, 0, 0, -1e3], (CANDIDATES + 1 - len(rows), 1))])
 
 
 def _likeliest_weights(candidates: np.ndarray) -> Weights:
     """Those under which the true places are likeliest. A wrong label costs no more than a guess would."""
-    features, log_prior, usual = candidates[..., :-1], candidates[..., -1], np.array(Weights())
+    features, log_prior, usual = candidates[..., :-1], candidates[..., -1], np.array(USUAL_WEIGHTS)
 
     def cost(log_factors: np.ndarray) -> tuple[float, np.ndarray]:
         weights = usual * np.exp(log_factors)

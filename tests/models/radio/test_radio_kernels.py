@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 
+from models.senses.radio import exemplars as ex
 from models.senses.radio import radio_map as rm
 from models.senses.radio.links import LAG, POWER, slow_features
 from models.site.grid import Grid
+from models.training.radio.exemplars import EMPTINESS, REACH, WIDTH, exemplar_arrays
+from models.training.radio.windows import Windows
 
 seeds = st.integers(0, 2**32)
 GRID = Grid(np.argwhere(np.ones((3, 3))), 1.0)
@@ -29,7 +34,7 @@ def scene(seed, count):
 
 
 @given(seeds, st.integers(0, QUANTITIES), st.floats(-8, 8), st.floats(0, 25), st.floats(0.2, 1))
-def test_the_four_terms_equal_their_plain_twins(seed, count, gain, doubt, sensitivity):
+def test_the_maps_terms_equal_their_plain_twins(seed, count, gain, doubt, sensitivity):
     radio_map, chance, level, heard = scene(seed, count)
     share, db = np.zeros((2, QUANTITIES))
     share[heard.quantities], db[heard.quantities] = heard.share, heard.level_db
@@ -53,7 +58,25 @@ def test_the_four_terms_equal_their_plain_twins(seed, count, gain, doubt, sensit
     cosine = ours @ mapped / (np.linalg.norm(ours) * np.linalg.norm(mapped, axis=0) + 1e-9)
     twin = np.column_stack([of_heard, of_missed, of_level, -np.log(1.001 - cosine)])
     found = rm.terms(radio_map.sums(heard), np.array([[gain, doubt, sensitivity]]))
-    np.testing.assert_allclose(found, twin, atol=2e-3)
+    np.testing.assert_allclose(found[:, :4], twin, atol=2e-3)
+
+
+@given(seeds, st.integers(0, QUANTITIES))
+def test_the_likeness_equals_its_plain_twin(seed, count):
+    rng, heard = np.random.default_rng(seed), scene(seed, count)[-1]
+    levels = rng.uniform(1, 70, (4, QUANTITIES)) * (rng.random((4, QUANTITIES)) < 0.7)
+    levels[:, 0], positions, length_m = 30, rng.uniform(0, 2, (4, 2)), 0.5
+    windows = Windows(csr_array(levels), positions, *np.zeros((3, 4)))
+    exemplars = ex.Exemplars(exemplar_arrays(windows, GRID, length_m), QUANTITIES, len(GRID))
+    own = np.zeros(QUANTITIES)
+    own[heard.quantities] = heard.share * heard.level_db**ex.POWER
+    own, theirs = (v / np.sqrt(v.sum(axis=-1, keepdims=True) + 1e-12) for v in (own, levels**ex.POWER))
+    distance = cdist(own[None], theirs, "braycurtis")[0]
+    widths = cdist(positions, GRID.positions) / (WIDTH * length_m)
+    kernel = np.exp(-(widths**2) / 2) * (widths <= REACH)
+    density = (ex.NEAREST + distance) ** -ex.SHARPNESS @ kernel / (kernel.sum(axis=0) + EMPTINESS)
+    twin = np.log(np.append(density, 0) + ex.UNLIKE)
+    np.testing.assert_allclose(exemplars.likeness(*heard[:3]), twin, atol=0.05)
 
 
 @given(seeds, st.floats(0.01, 1))
