@@ -40,6 +40,7 @@ PERIOD_S = 0.1
 VISITS, STANDING_S = (TEST_VISIT, TEST_VISIT + 1), 60.0
 FAULTS = ("unplugged", "stuck", "garbled", "lossy", "flooding", "late")
 MEAN_FAULT_GAP_S, FAULT_S = 120.0, (2.0, 60.0)
+JUST_CARRIED_S = 3.0  # it is put down elsewhere in no time, and readings take a while to show that
 
 # The true position; its floor, or None during a ride; and what each stream sent.
 Tick = tuple[np.ndarray, str | None, list[tuple[str, Chunk]]]
@@ -100,13 +101,13 @@ def soak(
     faults: dict[str, Fault] = {}
     counts: Counter[str] = Counter()
     ticks: Iterator[Tick] = iter(())
-    total, error_sum_m = round(hours * 3600 / PERIOD_S), 0.0
+    total, error_sum_m, carried_t = round(hours * 3600 / PERIOD_S), 0.0, 0.0
     for number in range(1, total + 1):
         now = number * PERIOD_S
         if (tick := next(ticks, None)) is None:
             ticks = iter(outings[rng.integers(len(outings))])
             tick = next(ticks)
-            counts["carried off"] += 1
+            counts["carried off"], carried_t = counts["carried off"] + 1, now
         if rng.random() < PERIOD_S / MEAN_FAULT_GAP_S:
             faults[rng.choice(list(feeds))] = Fault(rng.choice(FAULTS), now + rng.uniform(*FAULT_S))
             counts["faults"] += 1
@@ -133,13 +134,15 @@ def soak(
             error_m = math.dist(truth, (fix.x, fix.y))
             error_sum_m += error_m
             counts["tracking"] += 1
-            counts["wrong"] += error_m > max(WRONG_RADII * fix.radius95, WRONG_M) or fix.floor != floor
+            if error_m > max(WRONG_RADII * fix.radius95, WRONG_M) or fix.floor != floor:
+                counts.update(["wrong", "just carried" if now - carried_t <= JUST_CARRIED_S else "otherwise"])
         if number % round(3600 / PERIOD_S) == 0 or number == total:
             yield {
                 "hours": round(now / 3600, 2),
                 "resident_mb": round(resident_mb(), 1),
                 "gaps": counts["gaps"],
                 "confidently_wrong_percent": round(100 * counts["wrong"] / number, 3),
+                "otherwise_wrong_percent": round(100 * counts["otherwise"] / number, 3),
                 "tracking_percent": round(100 * counts["tracking"] / number, 1),
                 "tracking_error_m": round(error_sum_m / max(counts["tracking"], 1), 3),
                 "faults": counts["faults"],
@@ -156,6 +159,7 @@ def cells_of(hourly: list[dict[str, Any]]) -> list[str]:
         f"{last['tracking_percent']}%",
         f"{last['tracking_error_m']} m",
         f"{last['confidently_wrong_percent']:.2f}%",
+        f"{last['otherwise_wrong_percent']:.2f}%",
     ]
 
 

@@ -262,29 +262,35 @@ def without_plan(work: Path) -> Results:
 
 
 def far_places(work: Path) -> Results:
-    """Each pair of much-scanned points is a survey of two places, tested on other points of their floors."""
+    """Each pair of points is a survey of two places, tested on other points of their floors."""
     with (DATA / "campus/survey.csv").open() as file:
-        scans = Counter(map(_point_of, csv.DictReader(file)))
-    points, named, asked = [point for point, _ in scans.most_common(10)], 0.0, 0
-    for number, pair in enumerate(zip(points[::2], points[1::2], strict=True)):
-
-        def as_place(row: Row) -> Row:
-            return row | {"place": str(_point_of(row)), "x": "", "y": "", "floor": ""}
-
-        def within(row: Row, pair: tuple[Point, Point] = pair) -> Row | None:
-            return as_place(row) if _point_of(row) in pair else None
-
-        def beyond(row: Row, pair: tuple[Point, Point] = pair) -> Row | None:
-            floor, *xy = _point_of(row)
-            apart_m = min((math.dist(xy, p[1:]) for p in pair if p[0] == floor), default=math.inf)
-            return as_place(row) if 10 <= apart_m / CAMPUS_UNITS_PER_M <= 15 else None
-
-        survey = variant(work, "campus/survey", f"pair{number}", within)
-        result = evaluated(
-            trained(work, survey), work / variant(work, "campus/survey", f"far{number}", beyond), 0
+        takes = Counter(map(_point_of, csv.DictReader(file)))
+    most_scanned = [point for point, _ in takes.most_common(10)]
+    usual = sorted(point for point, count in takes.items() if count == 2)[10::20][:18]
+    for name, points in {"most scanned": most_scanned, "usual": usual}.items():
+        pairs = zip(points[::2], points[1::2], strict=True)
+        named, asked = np.sum([_named_beyond(work, f"{name[0]}{n}", pair) for n, pair in enumerate(pairs)], 0)
+        yield (
+            f"`campus`, scans 10 to 15 m from two of the {name} points as named places",
+            f"{named / asked:.0%} of {asked:.0f} named",
         )
-        named, asked = named + (1 - result["unknown_place"]) * result["takes"], asked + result["takes"]
-    yield "`campus`, scans 10 to 15 m from two named places", f"{named / asked:.1%} of {asked} named"
+
+
+def _named_beyond(work: Path, name: str, pair: tuple[Point, Point]) -> tuple[float, int]:
+    def as_place(row: Row) -> Row:
+        return row | {"place": str(_point_of(row)), "x": "", "y": "", "floor": ""}
+
+    def within(row: Row) -> Row | None:
+        return as_place(row) if _point_of(row) in pair else None
+
+    def beyond(row: Row) -> Row | None:
+        floor, *xy = _point_of(row)
+        apart_m = min((math.dist(xy, p[1:]) for p in pair if p[0] == floor), default=math.inf)
+        return as_place(row) if 10 <= apart_m / CAMPUS_UNITS_PER_M <= 15 else None
+
+    bundle = trained(work, variant(work, "campus/survey", f"pair-{name}", within))
+    result = evaluated(bundle, work / variant(work, "campus/survey", f"far-{name}", beyond), 0)
+    return (1 - result["unknown_place"]) * result["takes"], result["takes"]
 
 
 def _point_of(row: Row) -> Point:

@@ -30,6 +30,7 @@ MIN_GAIN, MIN_GAIN_M = 0.03, 0.005
 FUTILE, FEWEST_TO_GIVE_UP = (-1.0, 0.0, 0.25, 1.0), 8
 # Held-out takes keep to the survey's routes and later ones do not, so the radius shrinks only a little.
 # A robot's survey keeps to its lanes so exactly that its radius does not shrink at all.
+# Nor does that among a few points, where a radius either reaches the other point or misses it.
 RADIUS_SCALES = np.geomspace(0.8, 4, 13)
 UNMEASURED_RADIUS_SCALE = 1.3
 RADIUS95_PER_SIGMA = 2.45  # of a round Gaussian
@@ -173,7 +174,8 @@ def calibrated(card: Card, evaluation: Evaluation, parts: Split) -> Card:
     if has_radius.sum() < MIN_INSTANTS:
         return replace_fields(card, held_out=held_out, radius_scale=UNMEASURED_RADIUS_SCALE)
     error, radius = error[has_radius], scores.radius95[has_radius]
-    scales = RADIUS_SCALES[(RADIUS_SCALES >= 1) | (not card.motion.drives_forward)]
+    may_shrink = not card.motion.drives_forward and parts.covers_m > SAME_POINT_M
+    scales = RADIUS_SCALES[(RADIUS_SCALES >= 1) | may_shrink]
     margins_m = np.quantile(error - scales[:, None] * radius, 0.95, axis=1).clip(0)
     best = np.argmin(scales * np.median(radius) + margins_m)
     scale, margin_m = round(scales[best].item(), 3), round(margins_m[best].item(), 4)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from models.recording import Recording
 from models.senses.knn import fit_knn, locate_knn
 from models.senses.radio.fingerprints import scan_ends
 from models.senses.radio.scans import ScanSense
+from models.senses.radio.sense import Levels
 from models.senses.sense import UNFAMILIAR
 from models.training.job import Job
 from models.training.radio import scans as rssi
@@ -119,6 +121,28 @@ def measurement_of(bundle, reading):
     list(replay(engine, in_chunks([reading])))
     engine.fix(reading.t[-1] + 2)
     return engine.pools[0].measurement
+
+
+def test_a_survey_by_adapters_of_different_gain_still_knows_an_unsurveyed_room():
+    takes = [
+        replace(
+            changed(standing(in_room(room, 10, n), place), Rssi, partial(louder, db)), name=f"{place}{db}"
+        )
+        for room, place in zip(ROOMS[:2], PLACES, strict=False)
+        for n, db in enumerate((-6, 0, 6))
+    ]
+    bundle = bundle_of(takes, rssi)
+    assert measurement_of(bundle, in_room(ROOMS[0], 2, 9)).novelty < 1
+    assert measurement_of(bundle, in_room((14, 0), 2, 9)).novelty > UNFAMILIAR
+
+
+def louder(db, reading):
+    return replace(reading, dbm=reading.dbm + db)
+
+
+def test_a_chattering_beacon_does_not_misdate_a_scan():
+    t, quantity = np.r_[np.zeros(20), np.linspace(0, 4, 80)], np.r_[1:21, np.zeros(80, int)]
+    assert Levels(t, quantity, 0 * t).mean_t() < 0.1
 
 
 def test_unknown_rooms_and_buildings_are_novel(home):
