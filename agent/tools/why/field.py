@@ -9,7 +9,7 @@ from agent.tools.why.cause import Cause
 from agent.tools.why.flight import Flight
 from firmware_bridge.readings import Inertial, Magnetic
 from models.bundle import Bundle
-from models.senses.magnetic.field_map import LEVEL_SPREAD, FieldMap
+from models.senses.magnetic.field_map import SPREADS, FieldMap
 from models.senses.magnetic.fingerprints import strengths
 from models.senses.sense import SenseModel
 
@@ -36,7 +36,7 @@ class Field:
             mapped = self._map.at(places[n] + known[n, 2] * AROUND)
             self.mapped_ut[n] = strengths(mapped)[0]
             misfit_ut = np.hypot(*(strengths(mapped) - self.read_ut[n]).T)
-            allowed_ut = np.maximum(MISFIT_SPREADS * np.hypot(*mapped[:, LEVEL_SPREAD:].T), LEAST_MISFIT_UT)
+            allowed_ut = np.maximum(MISFIT_SPREADS * np.hypot(*mapped[:, SPREADS].T), LEAST_MISFIT_UT)
             self._misfit_ut[n], self._is_misfit[n] = misfit_ut[0], (misfit_ut > allowed_ut).all()
 
     def _read(self, reckoning: DeadReckoning) -> None:
