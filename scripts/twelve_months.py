@@ -1,7 +1,8 @@
 """A simulated year of moved furniture and transmitters, with `refresh`'s routine run every month.
 
-    python -m scripts.twelve_months WORK_FOLDER
+    python -m scripts.twelve_months WORK_FOLDER [ROBOT ...]
 
+It prints each month, and writes the table of docs/operator.md.
 The takes go straight to `adapt` and `compare`, and probation runs on a take's clock: there is no broker.
 """
 
@@ -9,6 +10,7 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import numpy as np
@@ -28,13 +30,28 @@ from firmware_bridge.simulator.site import SURVEY_VISITS, TEST_VISIT, Furniture,
 from models.bundle import Bundle
 from models.bundle_file import load_bundle
 from models.recording import Recording
+from scripts.accuracy import metres
 from scripts.datasets import wayfix
+from scripts.pages import DOCS, write_cells
 from scripts.update_trials import on_probation
 
 MOVED_FURNITURE = 1 / 6  # each month, and it stays where it is put
 MONTHS_A_TRANSMITTER, TRANSMITTER_MOVE_M = 3, 2.0  # one of each kind
 TAKE_S, SETTLE_S = 45.0, 10.0
-RECENT_TAKES, TEST_TAKES = 3, 2
+PAGE = DOCS / "operator.md"
+
+
+class Robot(NamedTuple):
+    sensors: str
+    area_m2: float
+    recent_takes: int  # a month
+    test_takes: int  # noisy fixes need more
+
+
+ROBOTS = {
+    "CSI, field, odometry": Robot("intel5300,witmotion,odometry", 30, 3, 2),
+    "Wi-Fi scans, odometry": Robot("rssi,odometry", 60, 9, 8),
+}
 
 
 class AgeingSite(Site):
@@ -60,19 +77,20 @@ class AgeingSite(Site):
 
 
 class Year:
-    def __init__(self, work: Path, site: Site, kinds: list[str]) -> None:
-        self._work, self._site, self._kinds = work, site, kinds
+    def __init__(self, work: Path, site: Site, robot: Robot) -> None:
+        self._work, self._site, self._robot = work, site, robot
         routes = [(visit, *route) for visit in SURVEY_VISITS for route in enumerate(routes_of(site, visit))]
         self.survey = self._driven("survey", routes, "truth")
 
     def recent(self, month: int) -> Survey:
         """Unlabelled, and on routes that no other take has."""
-        first = TEST_TAKES + month * RECENT_TAKES
-        return self._driven(f"recent-{month}", self._roaming(month, range(first, first + RECENT_TAKES)))
+        count = self._robot.recent_takes
+        first = self._robot.test_takes + month * count
+        return self._driven(f"recent-{month}", self._roaming(month, range(first, first + count)))
 
     def test(self, month: int) -> list[Recording]:
         """The same routes in every month."""
-        survey = self._driven(f"test-{month}", self._roaming(month, range(TEST_TAKES)), "truth")
+        survey = self._driven(f"test-{month}", self._roaming(month, range(self._robot.test_takes)), "truth")
         return [take.load() for take in survey.takes()]
 
     def _roaming(self, month: int, seeds: range) -> list[tuple[int, int, Trajectory]]:
@@ -82,7 +100,9 @@ class Year:
         if not (folder := self._work / name).exists():
             with new_survey(folder, frame=self._site.frame) as survey:
                 for visit, number, path in routes:
-                    rig = Rig(self._site, visit, path, [*self._kinds, *more_kinds], take=number)
+                    rig = Rig(
+                        self._site, visit, path, [*self._robot.sensors.split(","), *more_kinds], take=number
+                    )
                     info = TakeInfo(f"visit{visit}", f"route{number}", simulated=True)
                     with survey.write_take(info) as writer:
                         for stream, chunk in rig.advance(TAKE_S if visit >= TEST_VISIT else path.duration_s):
@@ -101,32 +121,37 @@ def mean_error_m(bundle: Bundle, takes: list[Recording]) -> float:
     return float(np.concatenate([one.error for one in scores]).mean())
 
 
-@click.command(help=__doc__)
-@click.argument("work", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--sensors", default="rssi,odometry", show_default=True)
-@click.option("--area", default=60.0, show_default=True, help="In m².")
-@click.option("--seed", default=0, show_default=True)
-@click.option("--months", default=12, show_default=True)
-def main(work: Path, sensors: str, area: float, seed: int, months: int) -> None:
-    (work := work / f"year-{sensors}-{area:g}-{seed}").mkdir(parents=True, exist_ok=True)
-    year = Year(work, AgeingSite(seed, area), sensors.split(","))
+def live_through(work: Path, robot: Robot, seed: int) -> list[str]:
+    (work := work / f"year-{robot.sensors}-{robot.area_m2:g}-{seed}").mkdir(parents=True, exist_ok=True)
+    year = Year(work, AgeingSite(seed, robot.area_m2), robot)
     if not (running := work / "0.bundle").exists():
         wayfix("train", year.survey.folder, "-o", running, "--no-report")
     first, refresh.run_adapt = load_bundle(running), adapt_here
-    print(f"The first day's mean error is {mean_error_m(first, year.test(0)):.3f} m.\n")
+    errors_m, pushed = [], 0
     print("| Month | Never refreshed | Before | After | `compare` | Probation |\n|---|---|---|---|---|---|")
-    for month in range(1, months + 1):
+    for month in range(1, 13):
         takes, old, adapted = year.test(month), load_bundle(running), work / f"{month}.bundle"
         comparison = refresh.adapt_and_compare(running, year.survey.folder, year.recent(month), adapted)
-        word = comparison.verdict.word if comparison else "declined"
-        outcome = on_probation(old, load_bundle(adapted), takes[0]) if comparison else "-"
         before_m = after_m = mean_error_m(old, takes)
-        if word == "better" and not outcome.startswith("rolled back"):
-            running, after_m = adapted, mean_error_m(load_bundle(adapted), takes)
-        never_m = before_m if old.id == first.id else mean_error_m(first, takes)
-        print(
-            f"| {month} | {never_m:.3f} | {before_m:.3f} | {after_m:.3f} | {word} | {outcome} |", flush=True
-        )
+        outcome = "not pushed"
+        if comparison and refresh.is_worth_pushing(comparison):
+            outcome = on_probation(old, load_bundle(adapted), takes)
+        if outcome.startswith("passed"):
+            running, after_m, pushed = adapted, mean_error_m(load_bundle(adapted), takes), pushed + 1
+        errors_m.append([before_m if old.id == first.id else mean_error_m(first, takes), before_m, after_m])
+        word = comparison.verdict.word if comparison else "declined"
+        print(f"| {month} | {' | '.join(map(metres, errors_m[-1]))} | {word} | {outcome} |", flush=True)
+    spans = [f"{metres(np.mean(own))}, {metres(max(own))}" for own in zip(*errors_m, strict=True)]
+    return [metres(mean_error_m(first, year.test(0))), *spans, f"{pushed} of 12"]
+
+
+@click.command(help=__doc__)
+@click.argument("work", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("names", nargs=-1, type=click.Choice(list(ROBOTS)))
+@click.option("--seed", default=0, show_default=True)
+def main(work: Path, names: tuple[str, ...], seed: int) -> None:
+    for name in names or ROBOTS:
+        write_cells(PAGE, name, live_through(work, ROBOTS[name], seed))
 
 
 if __name__ == "__main__":

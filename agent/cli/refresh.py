@@ -15,7 +15,7 @@ from agent.cli.options import FOLDER, config_option
 @options.most_mb_option
 @options.first_option
 @click.option(
-    "--no-push", is_flag=True, help="Stop after the comparison, and keep the bundle if it is better."
+    "--no-push", is_flag=True, help="Stop after the comparison, and keep the bundle if it would be pushed."
 )
 @options.timeout_option(600)
 @config_option
@@ -31,7 +31,7 @@ def refresh(
     timeout: float,
     config_file: Path | None,
 ) -> None:
-    """Collect recent takes, adapt, compare, and push the new bundle in stages if it is better.
+    """Collect recent takes, adapt, compare, and push the new bundle in stages if it does as well or better.
 
     FOLDER holds the bundle that the fleet runs, and gets the new one. SURVEY is what it was trained on.
     """
@@ -42,7 +42,7 @@ def refresh(
     from agent.config import load_config
     from agent.files import staging_area, write_atomically
     from agent.survey.store import Survey, exclusively
-    from agent.tools.refresh import adapt_and_compare, bundle_file
+    from agent.tools.refresh import adapt_and_compare, bundle_file, is_worth_pushing
     from agent.updates import signing
     from agent.updates.collect import Collector
     from agent.updates.fleet import Fleet
@@ -69,7 +69,7 @@ def refresh(
             click.echo(comparison)
         if comparison and comparison.verdict.word == "worse":
             raise UserError(f"The adapted bundle is worse, so the fleet keeps {old}. Survey the site again.")
-        if not comparison or comparison.verdict.word != "better":
+        if not comparison or not is_worth_pushing(comparison):
             return click.echo(f"The fleet keeps {old}.")
 
         data = (work / "new.bundle").read_bytes()

@@ -108,6 +108,14 @@ class Displacement:
             by_floor.setdefault(floor, []).append(cell)
         return [_fitted(floor, cells) for floor, cells in by_floor.items()]
 
+    def bears_out(self, floor: str | None, shift: complex) -> bool:
+        """Whether the positions on a floor are nearer to being shifted so than to not being shifted."""
+        cells = [cell for (own, *_), cell in self._cells.items() if own == floor]
+        if not cells or _fitted(floor, cells).places < FEWEST_PLACES:
+            return False
+        seen = np.mean([(cell.new - cell.old) / cell.seconds for cell in cells])
+        return bool(abs(seen - shift) < abs(seen))
+
     def conflicts(self) -> list[Conflict]:
         """One for each cell, the longest first."""
         found = [

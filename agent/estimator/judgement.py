@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from agent.estimator.displacement import Displacement, FrameMove, Spot
 from agent.estimator.engine import Engine
 from agent.estimator.fix import Fix
-from agent.estimator.relabelling import relabelling, shared_marks
+from agent.estimator.relabelling import relabelling, shared_marks, shifted_routes
 from models.bundle import Bundle
 
 Word = Literal["better", "same", "worse", "undecided"]
@@ -173,6 +173,8 @@ class Judgement:
         self._period_s, self.same_frame = period_s, not frame_moved
         marks = shared_marks(old, new) if self.same_frame else []
         self.shares_marks, self._relabelling = bool(marks), relabelling(marks, old.id)
+        # Another lane may have been surveyed on purpose, so this counts only once the tracks bear it out.
+        self._shifted_routes = shifted_routes(old, new) if self.same_frame and not marks else {}
         self.old, self.new = Record(old.id), Record(new.id)
         self.seconds = self.both_tracking_s = self.contradicting_s = self._on_other_floor_s = 0.0
         self.earned_s = 0.0  # in which the new one tracked, and the old one had no objection
@@ -216,6 +218,7 @@ class Judgement:
         is_contradicted = self.contradicting_s > CONTRADICTING_SHARE * self.both_tracking_s
         return (
             is_contradicted
+            or bool(self._shifted_routes)
             or any(move.is_suspected for move in self.moves())
             or self.old.fit.beats(self.new.fit)
         )
@@ -251,6 +254,9 @@ class Judgement:
         for move in self.moves():
             if move.is_proven and (move.is_rigid or not new.fit.beats(old.fit)):
                 return f"its track is {move} against that of {old.id}"
+        for floor, shift in self._shifted_routes.items():
+            if self.displacement.bears_out(floor, shift):
+                return f"its routes and its track are shifted by {abs(shift):.1f} m against {old.id}'s"
         if self.contradicting_s < max(ENOUGH_S, CONTRADICTING_SHARE * self.both_tracking_s):
             return None
         # A bundle that explains the readings is not mistaken about its floor, however well another does.

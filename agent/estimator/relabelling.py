@@ -1,4 +1,4 @@
-"""Whether two bundles that learnt from the same takes were given the same labels for them.
+"""Whether two bundles that learnt from the same takes, or the same routes, were given the same labels.
 
 This needs no readings, so it holds for a parked body, for every floor and for any radius.
 """
@@ -6,11 +6,15 @@ This needs no readings, so it holds for a parked body, for every floor and for a
 from collections import Counter, defaultdict
 
 import numpy as np
+from scipy.ndimage import maximum_filter
+from scipy.spatial import KDTree
 
-from agent.estimator.displacement import Displacement, Spot
-from models.bundle import MARKS, TRAINED_ON, Bundle
+from agent.estimator.displacement import TOLERATED_SHIFT_M, Displacement, Spot
+from models.bundle import MARKS, SURVEYED, TRAINED_ON, Bundle
 
 MOST_TAKES = 500  # a probation begins between two fixes; digests are random, so the first are a fair sample
+SAMPLED_PLACES, SEARCHED_M, STEP_M = 200, 1.5, 0.05  # the tracks alone prove a larger shift
+ON_ROUTES, CLEARLY_MORE = 0.7, 0.2  # shares of the new survey's places that lie on the old one's routes
 
 
 def shared_marks(old: Bundle, new: Bundle) -> list[tuple[Spot, Spot]]:
@@ -38,6 +42,33 @@ def relabelling(marks: list[tuple[Spot, Spot]], old_id: str) -> str | None:
         if move.is_rigid:
             return f"its survey's labels are {move} against those of {old_id}"
     return None
+
+
+def shifted_routes(old: Bundle, new: Bundle) -> dict[str | None, complex]:
+    """For each floor where the new survey drove the old one's routes, but shifted, that shift."""
+    if not all(SURVEYED in bundle.arrays and bundle.card.has_coordinates for bundle in (old, new)):
+        return {}
+    olds, news = _routes(old), _routes(new)
+    shifts = {floor: _shift_onto(olds[floor], news[floor]) for floor in olds.keys() & news.keys()}
+    return {floor: shift for floor, shift in shifts.items() if abs(shift) > TOLERATED_SHIFT_M}
+
+
+def _routes(bundle: Bundle) -> dict[str | None, np.ndarray]:
+    atlas, places = bundle.card.atlas, bundle.arrays[SURVEYED]
+    floors, points = atlas.floor_at(places), atlas.on_own_floor(places)
+    return {atlas.names[floor] or None: points[floors == floor] for floor in np.unique(floors)}
+
+
+def _shift_onto(old: np.ndarray, new: np.ndarray) -> complex:
+    """Each new place votes for every shift that would lay an old one on it. 0 unless one clearly wins."""
+    new, middle = new[:: 1 + len(new) // SAMPLED_PLACES], round(SEARCHED_M / STEP_M)
+    votes = np.zeros((len(new), 2 * middle + 1, 2 * middle + 1), bool)
+    for row, near in enumerate(KDTree(old, balanced_tree=False).query_ball_point(new, SEARCHED_M)):
+        votes[row, *(middle + np.rint((new[row] - old[near]) / STEP_M).astype(int)).T] = True
+    shares = maximum_filter(votes, (1, 3, 3)).mean(axis=0)
+    if shares.max() < max(ON_ROUTES, shares[middle, middle] + CLEARLY_MORE):
+        return 0j
+    return STEP_M * complex(*np.argwhere(shares == shares.max()).mean(axis=0) - middle)
 
 
 def _is_marked(bundle: Bundle) -> bool:

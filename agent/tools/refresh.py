@@ -39,6 +39,15 @@ def adapt_and_compare(bundle: Path, survey: Path, recent: Survey, output: Path) 
         return None if new.id == old.id else compare_bundles(old, new, judging)
 
 
+def is_worth_pushing(comparison: Comparison) -> bool:
+    """One that merely does as well knows today's site, and so can still label next month's takes.
+
+    A fleet that waited for `better` would wait until it was lost.
+    """
+    word = comparison.verdict.word
+    return word == "better" or (word == "same" and not comparison.judgement.has_doubts)
+
+
 def run_adapt(bundle: Path, survey: Path, takes: Path, output: Path) -> None:
     """In a process of its own, which gives its memory back."""
     arguments = map(str, ["-o", output, "--", bundle, survey, takes])

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
-from agent.mapping.adaptation.checking import harm_at_home
+from agent.mapping.adaptation.checking import harm_at_home, with_narrower_radius
 from agent.mapping.adaptation.excursions import with_excursions
-from agent.mapping.adaptation.following import Followed, follow
+from agent.mapping.adaptation.following import Followed, by_sound_sensors, follow
 from agent.mapping.adaptation.looks import Looks
 from agent.mapping.training import train_recordings
 from agent.mapping.validation import with_weights
@@ -49,7 +49,7 @@ def adapt_bundle(bundle: Bundle, survey: list[Recording], unlabelled: list[Recor
     points = np.unique(np.array([take.point for take in laid_out if take.point]).reshape(-1, 2), axis=0)
     followed = [follow(bundle, take, points) for take in progress(unlabelled, "following")]
     followed = [one for one in followed if one.lost_share <= MAX_LOST_SHARE]
-    followed = [_without_glimpses(one) for one in followed]
+    followed = [_without_glimpses(by_sound_sensors(bundle, one, points)) for one in followed]
     if not any(one.stops or one.take.truth for one in followed):
         return Outcome(None, "the takes are unlike anything surveyed. If they were made here, survey again")
     looks = Looks(bundle, laid_out)
@@ -75,13 +75,14 @@ def adapt_bundle(bundle: Bundle, survey: list[Recording], unlabelled: list[Recor
     )
     if harm := harm_at_home(bundle, trained, weights, replace(job, unlabelled=[])):
         return Outcome(None, harm)
-    card = replace_fields(trained.bundle.card, parent=bundle.id, adapted_on=len(unlabelled) - left_out)
+    card = replace_fields(
+        with_narrower_radius(trained, card), parent=bundle.id, adapted_on=len(unlabelled) - left_out
+    )
     return Outcome(replace(trained.bundle, card=card), learnt)
 
 
 def _without_glimpses(one: Followed) -> Followed:
-    is_tracked = len(one.take.positions) >= MIN_TRACKED_SHARE * one.moving_fixes
-    return one if is_tracked else replace(one, take=replace(one.take, truth=None))
+    return one if one.tracked_share >= MIN_TRACKED_SHARE else replace(one, take=replace(one.take, truth=None))
 
 
 def _too_little(points: np.ndarray, followed: list[Followed], looks: Looks) -> str | None:

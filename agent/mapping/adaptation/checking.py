@@ -1,13 +1,14 @@
-"""Whether an adapted bundle does worse on the original survey."""
+"""What the original survey says of an adapted bundle."""
 
 import numpy as np
+from msgspec.structs import replace as replace_fields
 
 from agent.mapping import validation
 from agent.mapping.evaluation.scoring import Scores
 from agent.mapping.training import Trained, held_out_trials
 from agent.mapping.validation import Trial
 from agent.progress import progress
-from models.bundle import Bundle
+from models.bundle import Bundle, Card
 from models.training.job import Job
 
 MOST_LOSS = 0.05  # of the mean error, beyond what chance explains
@@ -23,6 +24,20 @@ def harm_at_home(old: Bundle, new: Trained, weights: dict[str, float], job: Job)
     if new_m - old_m <= MOST_LOSS * old_m + validation.MIN_GAIN_M + min(2 * chance_m, old_m):
         return None
     return f"the error on the original survey would rise from {old_m:.3f} m to {new_m:.3f} m"
+
+
+def with_narrower_radius(new: Trained, parent: Card) -> Card:
+    """The survey's takes grow stale beside a fresh map, so a wider radius on them would only measure that."""
+    card, radii_m = new.bundle.card, new.held_out.scores.radius95 if new.held_out else np.empty(0)
+    if not np.isfinite(radii_m).any():
+        return card
+    usual_m = np.nanmedian(radii_m)
+    if (
+        parent.radius_scale * (usual_m - card.radius_margin_m) / card.radius_scale + parent.radius_margin_m
+        > usual_m
+    ):
+        return card
+    return replace_fields(card, radius_scale=parent.radius_scale, radius_margin_m=parent.radius_margin_m)
 
 
 def _held_out(new: Trained, weights: dict[str, float], job: Job) -> tuple[Scores, Scores] | None:

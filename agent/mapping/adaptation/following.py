@@ -22,6 +22,7 @@ MIN_STOP_S = 2.0
 LONGEST_STOP_S = 120.0  # a day at the dock must not outweigh the rest of the site
 MIN_ROUTE_S = 2.0
 AT_POINT_M = 0.1
+WELL_TRACKED, MOSTLY_TRACKED = 0.9, 0.5  # shares of a take's motion; a look-alike never reaches the second
 
 
 class Stop(NamedTuple):
@@ -35,6 +36,11 @@ class Followed:
     stops: list[Stop]
     lost_share: float
     moving_fixes: int
+
+    @property
+    def tracked_share(self) -> float:
+        """Of its motion."""
+        return len(self.take.positions) / self.moving_fixes if self.moving_fixes else 1.0
 
 
 def follow(bundle: Bundle, take: Recording, points: np.ndarray, rate_hz: float = RATE_HZ) -> Followed:
@@ -76,6 +82,19 @@ def follow(bundle: Bundle, take: Recording, points: np.ndarray, rate_hz: float =
     return Followed(
         replace(take, truth=_track(tracked) if tracked else None), stops, lost_share, sum(is_moving)
     )
+
+
+def by_sound_sensors(bundle: Bundle, followed: Followed, points: np.ndarray) -> Followed:
+    """A sensor whose map is stale misleads the rest, so a badly tracked take is tried without each."""
+    kinds = {tuple(model.layout) for model in bundle.senses if model.weight and model.kind != "pressure"}
+    if len(kinds) < 2 or followed.tracked_share >= WELL_TRACKED:
+        return followed
+    tried = [followed]
+    for left_out in sorted(kinds):
+        rest = [replace(m, weight=0.0) if tuple(m.layout) == left_out else m for m in bundle.senses]
+        if (one := follow(bundle.with_senses(rest), followed.take, points)).tracked_share > MOSTLY_TRACKED:
+            tried.append(one)
+    return max(tried, key=lambda one: one.tracked_share)
 
 
 def _at_points(belief: Belief, points: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from msgspec.structs import replace as replace_fields
 from agent.estimator.fix import Fix
 from agent.estimator.judgement import Account, Judgement
 from agent.estimator.relabelling import relabelling, shared_marks
-from models.bundle import MARKS, TRAINED_ON
+from models.bundle import MARKS, SURVEYED, TRAINED_ON
 from models.site.floors import Floor
 from tests.support.tagged import ROOM, bundle
 
@@ -60,6 +60,23 @@ def test_honest_errors_are_hardly_ever_worse():
         old, new = (accounts(wandering(seed + n, radius_m), radius_m=radius_m) for n in (0, 1000))
         words.append(judged(old, new).verdict().word)
     assert words.count("same") >= 99
+
+
+@pytest.mark.parametrize(
+    ("routes_m", "track_m", "word"), [(0.5j, 0.4j, "worse"), (0.5j, 0.1j, "same"), (0, 0.4j, "same")]
+)
+def test_with_wide_radii_a_shift_shows_in_the_routes_and_the_track_together(routes_m, track_m, word):
+    route = 6 * np.exp(1j * np.linspace(0, math.tau, 750))
+    old, new = (
+        replace(bundle(), arrays={SURVEYED: np.column_stack([z.real, z.imag])})
+        for z in (route, route + routes_m)
+    )
+    judgement = Judgement(old, new, PERIOD_S)
+    for pair in zip(
+        *(accounts(path, radius_m=1.5, floor=None) for path in (LAP, LAP + track_m)), strict=True
+    ):
+        judgement.note(*pair)
+    assert judgement.verdict().word == word
 
 
 def test_a_turn_is_measured_and_a_better_fit_does_not_excuse_it():

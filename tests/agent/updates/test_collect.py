@@ -68,7 +68,7 @@ def test_a_fetch_names_only_a_take(file):
         msgspec.convert({"site": "lab", "serial": 1, "reader": bytes(32), "file": file}, Fetch)
 
 
-def test_a_refresh_pushes_only_what_is_better_on_takes_that_it_did_not_learn_from(
+def test_a_refresh_pushes_only_what_does_as_well_on_takes_that_it_did_not_learn_from(
     fleet, small_site, tmp_path, monkeypatch
 ):
     """`adapt` and the verdict are stood in for. They have their own tests, and scripts/twelve_months.py."""
@@ -97,9 +97,9 @@ def test_a_refresh_pushes_only_what_is_better_on_takes_that_it_did_not_learn_fro
     with fleet.running(keys=KEEPING):
         assert f"runs bundle '{fleet.first}', which is not in" in refreshed("better").stderr
         (folder / "first.bundle").write_bytes(variant(fleet.bundle))
-        assert [refreshed(word).exit_code for word in ("worse", "same")] == [1, 0]
+        assert [refreshed(word).exit_code for word in ("worse", "undecided")] == [1, 0]
         assert fleet.store().read().active.id == fleet.first and len(list(folder.iterdir())) == 1
-        assert refreshed("better").stdout.endswith("robot1: good\n")
+        assert refreshed("same").stdout.endswith("robot1: good\n")
     assert (
         fleet.store().read().active.id
         == bundle_id(new)
