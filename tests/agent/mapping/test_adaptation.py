@@ -4,15 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace as replace_fields
 
 from agent.mapping import adaptation
-from agent.mapping.adaptation import adapt_bundle
+from agent.mapping.adaptation import adapt_bundle, following
+from agent.mapping.adaptation.checking import with_narrower_radius
 from agent.mapping.evaluation import score_take
 from agent.mapping.training import train_recordings
-from firmware_bridge.readings import Magnetic, Truth
+from firmware_bridge.readings import Magnetic, Rssi, Truth
 from models.bundle_file import pack, unpack
 from models.recording import Recording
 from models.training.job import Job
+from models.training.methods import method_named
 from tests.support.tagged import odometry
 
 SPEED = 1.0
@@ -43,8 +46,13 @@ def survey():
 
 
 @pytest.fixture(scope="module")
-def parent(survey):
-    return unpack(pack(train_recordings(survey, "f", True, "wayfix", Job()).bundle))
+def trained(survey):
+    return train_recordings(survey, "f", True, "wayfix", Job())
+
+
+@pytest.fixture(scope="module")
+def parent(trained):
+    return unpack(pack(trained.bundle))
 
 
 def test_the_map_grows_into_a_new_wing_and_learns_nothing_from_another_floor(survey, parent):
@@ -70,3 +78,32 @@ def test_it_declines_if_the_original_survey_gets_worse(survey, parent, monkeypat
     monkeypatch.setattr(adaptation, "with_excursions", lambda takes, bundle: (upstairs, 0.0))
     outcome = adapt_bundle(parent, survey, [drive("later", LOOP)], Job())
     assert outcome.bundle is None and "the error on the original survey would rise" in outcome.reason
+
+
+def test_a_stale_survey_does_not_widen_the_radius(trained):
+    own = trained.bundle.card
+    narrow, wide = (replace_fields(own, radius_scale=own.radius_scale * n) for n in (0.5, 2))
+    assert (with_narrower_radius(trained, narrow), with_narrower_radius(trained, wide)) == (narrow, own)
+
+
+def test_a_take_is_labelled_without_the_sensor_whose_map_is_stale(survey, parent):
+    def with_scans(take, transmitters):
+        t, places = take.truth.t[::5], take.positions[::5]
+        dbm = -40 - 30 * np.log10(1 + np.linalg.norm(places[:, None] - transmitters, axis=2))
+        address = np.tile(np.arange(len(transmitters), dtype=np.uint64), len(t))
+        return replace(
+            take,
+            readings=[*take.readings, Rssi(t=t.repeat(len(transmitters)), address=address, dbm=dbm.ravel())],
+        )
+
+    transmitters, nowhere = np.random.default_rng(0).uniform((-1, -1), (9, 5), (12, 2)), np.empty((0, 2))
+    scanned = [with_scans(take, transmitters) for take in survey]
+    (radio,) = [model for model in method_named("wayfix").fit(scanned, Job()) if model.kind == "rssi"]
+    both, later = (
+        parent.with_senses([*parent.senses, radio]),
+        with_scans(drive("later", LOOP), (8, 4) - transmitters),
+    )
+    misled = following.follow(both, later, nowhere)
+    labels = following.by_sound_sensors(both, misled, nowhere).take.truth
+    assert misled.tracked_share < 0.5 and len(labels) > 0.7 * len(later.truth)
+    assert np.nanmean(np.linalg.norm(later.pose_at(labels.t)[:, :2] - labels.pose[:, :2], axis=1)) < 0.1
