@@ -113,7 +113,7 @@ def on_probation(old: Bundle, new: Bundle, takes: list[Recording]) -> str:
     for take in takes:
         fixes = replay(Engine(old), in_chunks(take.readings))
         run = Swapping(old, new, next((fix.seq for fix in fixes if fix.state == "tracking"), 0), PROBATION_S)
-        run.judgement = judgement
+        run.earlier = judgement
         for fix in replay(run, in_chunks(take.readings)):
             if run.trial and run.trial.has_passed:
                 return f"passed {run.trial.judgement.seconds:.0f} s"

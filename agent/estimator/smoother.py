@@ -20,6 +20,7 @@ from models.site.grid import draw_in_proportion
 
 # History is kept for this long, and up to this many particles, which take 20 bytes each.
 HISTORY_S, MOST_KEPT = 8 * SMOOTHING_S, 10_000_000
+MORE_ON_FOOT = 4  # times the particles: steps spread them widely, and a recording can wait
 
 
 @dataclass(eq=False)
@@ -58,6 +59,9 @@ def smoothed(engine: Engine, fixes: Iterable[Fix]) -> Iterator[Fix]:
     before_stop: Generation | None = None
     recorded: Belief | None = None
     kept, engine.may_coast = 0, False  # each fix needs particles of its own
+    if engine.bundle.card.motion.is_walked:
+        for pool in engine.pools:
+            pool.sense.tracking_particles *= MORE_ON_FOOT
     for fix in fixes:
         belief, last = engine.filter.belief, history[-1] if history else None
         if engine.move or belief is not recorded:

@@ -58,7 +58,7 @@ class Swapping:
     def __init__(self, old, new, swap_tick, probation_s, frame_moved=False):
         self.old, self.new, self.trial = Engine(old), Engine(new), None
         self.swap_tick, self._terms = swap_tick, (probation_s, frame_moved)
-        self.ticks, self.judgement = 0, None  # one of earlier takes, to go on with
+        self.ticks, self.earlier = 0, None  # the judgement of earlier takes, to go on with
 
     def __getattr__(self, name):
         return getattr(self.trial or self.old, name)
@@ -66,7 +66,7 @@ class Swapping:
     def fix(self, now):
         if self.ticks == self.swap_tick:
             self.trial = Probation(self.old, self.new, *self._terms)
-            self.trial.judgement = self.judgement or self.trial.judgement
+            self.trial.judgement = self.earlier or self.trial.judgement
             self.trial.take_over(self.old)
         self.ticks += 1
         return (self.trial or self.old).fix(now)

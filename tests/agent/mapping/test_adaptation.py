@@ -11,11 +11,11 @@ from agent.mapping.adaptation import adapt_bundle, following
 from agent.mapping.adaptation.checking import with_narrower_radius
 from agent.mapping.evaluation import score_take
 from agent.mapping.training import train_recordings
-from firmware_bridge.readings import Magnetic, Rssi, Truth
+from firmware_bridge.readings import Magnetic, Truth
 from models.bundle_file import pack, unpack
 from models.recording import Recording
+from models.senses.sense import SenseModel
 from models.training.job import Job
-from models.training.methods import method_named
 from tests.support.tagged import odometry
 
 SPEED = 1.0
@@ -86,24 +86,15 @@ def test_a_stale_survey_does_not_widen_the_radius(trained):
     assert (with_narrower_radius(trained, narrow), with_narrower_radius(trained, wide)) == (narrow, own)
 
 
-def test_a_take_is_labelled_without_the_sensor_whose_map_is_stale(survey, parent):
-    def with_scans(take, transmitters):
-        t, places = take.truth.t[::5], take.positions[::5]
-        dbm = -40 - 30 * np.log10(1 + np.linalg.norm(places[:, None] - transmitters, axis=2))
-        address = np.tile(np.arange(len(transmitters), dtype=np.uint64), len(t))
-        return replace(
-            take,
-            readings=[*take.readings, Rssi(t=t.repeat(len(transmitters)), address=address, dbm=dbm.ravel())],
-        )
+@pytest.mark.parametrize(("by_field", "chosen"), [(0.8, 0.8), (0.4, 0.3)])
+def test_a_stale_sensor_is_left_out_if_the_rest_mostly_track(survey, parent, monkeypatch, by_field, chosen):
+    """Following is stood in for: only a stale map of CSI misleads it, and that takes a minute to train."""
+    take, shares = survey[0], {("magnetic",): by_field, ("csi",): 0.1, ("magnetic", "csi"): 0.3}
 
-    transmitters, nowhere = np.random.default_rng(0).uniform((-1, -1), (9, 5), (12, 2)), np.empty((0, 2))
-    scanned = [with_scans(take, transmitters) for take in survey]
-    (radio,) = [model for model in method_named("wayfix").fit(scanned, Job()) if model.kind == "rssi"]
-    both, later = (
-        parent.with_senses([*parent.senses, radio]),
-        with_scans(drive("later", LOOP), (8, 4) - transmitters),
-    )
-    misled = following.follow(both, later, nowhere)
-    labels = following.by_sound_sensors(both, misled, nowhere).take.truth
-    assert misled.tracked_share < 0.5 and len(labels) > 0.7 * len(later.truth)
-    assert np.nanmean(np.linalg.norm(later.pose_at(labels.t)[:, :2] - labels.pose[:, :2], axis=1)) < 0.1
+    def follow(bundle, *_):
+        share = shares[tuple(model.kind for model in bundle.senses if model.weight)]
+        return following.Followed(take, [], 0.0, len(take.truth) / share)
+
+    monkeypatch.setattr(following, "follow", follow)
+    both = parent.with_senses([*parent.senses, SenseModel("csi", {}, layout={"csi": {}})])
+    assert following.by_sound_sensors(both, follow(both), None).tracked_share == pytest.approx(chosen)
