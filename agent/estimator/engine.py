@@ -19,6 +19,7 @@ from agent.estimator.constants import (
     MOVED_IF_LASTING,
     PASSES_PER_S,
     RIDES,
+    SHORTEST_RIDE_S,
     TRAVEL_PER_RAD_M,
 )
 from agent.estimator.dead_reckoning import DeadReckoning
@@ -44,6 +45,7 @@ TURNING_RAD_PER_S = 0.1  # a gyroscope that reads more has seen a change
 LONGEST_UNNOTICED_S = 30.0
 # The pool of a long stop changes slowly, so the belief is refreshed ever less often.
 REFRESH_SHARE, SHORTEST_REFRESH_ON_FOOT_S, LONGEST_REFRESH_S = 0.1, 0.5, 1.0
+LONGEST_REFRESH_IN_LIFT_S = 0.2
 
 
 @dataclass
@@ -297,7 +299,8 @@ class Engine:
                 stop.observations[pool.number] = observation
         stop.with_news.clear()
         shortest_s = SHORTEST_REFRESH_ON_FOOT_S * self.dead_reckoning.is_on_foot(now)
-        stop.refresh_t = now + min(max(REFRESH_SHARE * (now - stop.since_t), shortest_s), LONGEST_REFRESH_S)
+        longest_s = LONGEST_REFRESH_IN_LIFT_S if self._is_in_lift(now) else LONGEST_REFRESH_S
+        stop.refresh_t = now + min(max(REFRESH_SHARE * (now - stop.since_t), shortest_s), longest_s)
         self._weigh_stop(now, stop)
 
     def _weigh_stop(self, now: float, stop: Stop) -> None:
@@ -307,7 +310,8 @@ class Engine:
         is_in_lift = self._is_in_lift(now)
         if stop.moved or is_in_lift:
             # No sensor need notice a ride, and it may pass several floors.
-            rode = 0.5 if stop.moved else RIDES * -math.expm1(-PASSES_PER_S * (now - stop.since_t))
+            riding_s = max(now - stop.since_t - SHORTEST_RIDE_S, 0.0)
+            rode = RIDES * -math.expm1(-PASSES_PER_S * riding_s) if is_in_lift else 0.5
             for further, _ in enumerate(self.bundle.site.atlas.floors[1:4]):
                 self.filter.pass_floors(min(rode, 0.5) if further else rode)
         if stop.moved and not is_in_lift:

@@ -31,6 +31,15 @@ def height_m(hpa: np.ndarray) -> np.ndarray:
     return -SCALE_HEIGHT_M * np.log(hpa / 1013.25)
 
 
+def _first_storey_m(heights_m: np.ndarray) -> np.ndarray:
+    """On the way from each floor to each other, the rise to the first floor that is passed or reached."""
+    rises_m = np.nan_to_num(heights_m - heights_m[:, None])
+    up, down = (
+        np.where(sign * rises_m > 0, sign * rises_m, np.inf).min(1, keepdims=True) for sign in (1, -1)
+    )
+    return rises_m.clip(-down, up)
+
+
 @dataclass
 class HeightMeasurement(Measurement):
     t: float
@@ -56,7 +65,7 @@ class HeightMeasurement(Measurement):
         # On stairs or in a lift, a floor reaches half way to the next, and the offset cannot be learnt.
         at_passages = self.site.at_passages(poses)
         ends = np.array([passage.end for passage in self.site.passages]).reshape(-1, 2)
-        halves = at_passages * np.nan_to_num(heights[atlas.floor_at(ends)] - heights[floor, None]) / 2
+        halves = at_passages * _first_storey_m(heights)[floor[:, None], atlas.floor_at(ends)] / 2
         misfit = rise - rise.clip(halves.min(axis=1, initial=0), halves.max(axis=1, initial=0))
         tail = 1 + misfit**2 / (4 * (self.noise_m**2 + doubt))
         trust = min(exponent, 1) * ~at_passages.any(axis=1) / tail**2

@@ -98,6 +98,17 @@ def test_the_barometer_alone_tells_where_a_lift_went(storeys):
     assert all(fix.floor == str(1 + storeys) for fix in fixes[200:] if fix.state == "tracking")
 
 
+def test_a_lift_that_was_surveyed_past_a_floor_does_not_blur_that_floor():
+    site = building(has_barometer=True)
+    lower, upper = site.card.passages
+    site.card = structs.replace(site.card, passages=[lower, structs.replace(lower, end=upper.end)])
+    height_m = STOREY_M * ((T - 11) / 2).clip(0, 1)
+    readings = on_floor(0, THROUGH_THE_LIFT)[:30], tags(THROUGH_THE_LIFT, name="any"), barometer(height_m)
+    engine = Engine(site)
+    fixes = run(*(reading[:195] for reading in (*readings, odometry(THROUGH_THE_LIFT))), engine=engine)
+    assert fixes[-1].floor == "2" and engine.estimate.floor_probability > 0.75
+
+
 def test_a_robot_that_only_drives_through_a_lift_keeps_its_floor_and_one_that_stands_there_does_not():
     through = np.column_stack([5 + 0.3 * T, 10 + 0 * T, 0 * T])
     found = {}
