@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from scipy.spatial import KDTree
 
 from firmware_bridge.errors import UserError
 from firmware_bridge.readings import Magnetic
 from models.motion.inertial import levelled_field
 from models.recording import Recording
-from models.senses.magnetic.field_map import MagneticSettings, Y, as_arrays
+from models.senses.magnetic.field_map import SPREADS, MagneticSettings, X, Y, Z, as_arrays
 from models.senses.magnetic.fingerprints import strengths
 from models.senses.sense import SenseModel
 from models.site.grid import Grid
@@ -36,6 +37,7 @@ MAX_NODES = 1_500_000
 # What another day adds to any reading; to a vector, small errors of heading add more.
 MIN_SPREAD_UT, MIN_VECTOR_SPREAD_UT, MIN_SPREAD_ON_FOOT_UT = 0.4, 0.7, 2.0
 SIGMA_PER_MEDIAN = 1.4826
+LABEL_ERRORS = 16  # that a map is averaged over
 
 
 def fit(recordings: list[Recording], job: Job) -> list[SenseModel]:
@@ -80,9 +82,10 @@ def fit(recordings: list[Recording], job: Job) -> list[SenseModel]:
         offset_ut=(errors.offset_ut.real, errors.offset_ut.imag, 0.0),
         lever_m=(errors.lever_m.real, errors.lever_m.imag),
     )
-    arrays = as_arrays(
-        grid, _table(smooth, grid, least_ut), distance_m <= max(resolution.reach_m / 2, step_m)
-    )
+    table = _table(smooth, grid, least_ut)
+    if resolution is ON_FOOT:
+        table = _allowing_for_labels(table, grid, recordings)
+    arrays = as_arrays(grid, table, distance_m <= max(resolution.reach_m / 2, step_m))
     layout = {"magnetic": {readings[0].name: "three axes"}}
     return [SenseModel("magnetic", msgspec.to_builtins(settings), arrays, layout=layout)]
 
@@ -103,6 +106,23 @@ def _table(smooth: SmoothMap, grid: Grid, least_ut: float) -> np.ndarray:
     if variance.shape[1] > 1:
         columns += [(variance[:, 0] - level) / level, covariance[:, 0, 1] / level]
     return np.column_stack(columns)
+
+
+def _allowing_for_labels(table: np.ndarray, grid: Grid, recordings: list[Recording]) -> np.ndarray:
+    """A solved walk may be metres off as a whole, so the field here is any of those mapped that far away."""
+    truths = [take.truth for take in recordings if take.truth]
+    sigmas_m = np.concatenate([[], *(np.zeros(len(t)) if t.sigma_m is None else t.sigma_m for t in truths)])
+    if not sigmas_m.any():
+        return table
+    nearest = KDTree(np.concatenate([truth.pose[:, :2] for truth in truths])).query(grid.positions)[1]
+    # An even sample of a round Gaussian, on a sunflower's spiral.
+    n = np.arange(LABEL_ERRORS)
+    errors = np.sqrt(-2 * np.log((n + 0.5) / LABEL_ERRORS)) * [np.cos(2.4 * n), np.sin(2.4 * n)]
+    found = np.array([grid.look_up(table, grid.positions + sigmas_m[nearest, None] * e) for e in errors.T])
+    blurred, scatter = found.mean(axis=0), found.var(axis=0)
+    added = np.column_stack([(scatter[:, X] + scatter[:, Y]) / 2, scatter[:, Z]])
+    blurred[:, SPREADS] = np.sqrt(np.mean(found[..., SPREADS] ** 2, axis=0) + added)
+    return np.vstack([blurred, table[-1]])
 
 
 def _noise_ut(readings: list[Magnetic]) -> float:
