@@ -106,7 +106,9 @@ def weigh_senses(trials: list[Trial], senses: list[SenseModel]) -> dict[str, flo
         for start, futile in enumerate(FUTILE):
             part = slice(start, None, len(FUTILE))
             gains[part] = least[part] - shares_m(errors_m(tried, part))
-            if np.isfinite(gains).sum() >= FEWEST_TO_GIVE_UP and np.nansum(gains) < futile * _chance(gains):
+            # A standing take is right or wrong, so a gain comes from the odd one, which a part may lack.
+            may_give_up = is_moving and np.isfinite(gains).sum() >= FEWEST_TO_GIVE_UP
+            if may_give_up and np.nansum(gains) < futile * _chance(gains):
                 break
         return gains
 
