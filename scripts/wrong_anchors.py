@@ -20,7 +20,6 @@ from scripts.map_accuracy import PAGE, SETS, anchored_survey, path_errors, title
 from scripts.pages import write_cells
 
 WRONG_SHARE, WRONG_M = 0.1, 5.0
-ON_FOOT = ("museum/anchored", "mall/F1-anchored")
 FIRST_SEED = 100  # the settings were chosen on lower ones
 
 
@@ -66,7 +65,7 @@ def measure(work: Path, name: str, draws: int) -> list[str]:
 @click.argument("names", nargs=-1, type=click.Choice(list(SETS)))
 @click.option("--draws", default=5, show_default=True)
 def main(work: Path, names: tuple[str, ...], draws: int) -> None:
-    for name in names or ON_FOOT:
+    for name in names or ["museum/anchored"]:
         write_cells(PAGE, title(name), [str(draws), *measure(work, name, draws)], below="### Wrong anchors")
 
 
