@@ -19,7 +19,6 @@ ENOUGH_TRIALS, MIN_TRIALS = 500, 15
 CANDIDATES = 400  # the nodes that are kept for each trial
 USUAL_SPREAD_DB, LEAST_SPREAD_DB = 3.8, 3.0  # the second is what another day adds
 TRUST_IN_USUAL = 10  # a spread or a weight starts from the usual one, as if this many windows had shown it
-FEWEST_FOR_GAIN = 3
 USUAL_PERSISTENCE_M = 1.5
 LEAST_NOVEL_MISFIT = 0.7
 USUAL_WEIGHTS = Weights(likeness=0.6)
@@ -100,9 +99,8 @@ def _spreads_db(folds: list[tuple[tuple, Windows]], grid: Grid, is_strength: np.
         mapped = table[grid.nearest(held.positions)]
         both = (mapped > 0).multiply(held.levels > 0)
         excess, strengths = (held.levels - mapped).multiply(both), both.multiply(is_strength)
-        # The sense estimates the receiver's gain, so that is no part of the error, if enough levels show it.
-        heard = strengths.sum(axis=1)
-        gain_db = excess @ is_strength / (heard + 1) * (heard >= FEWEST_FOR_GAIN)
+        # Scans come from many adapters, whose gain the sense estimates. CSI's few links cannot show theirs.
+        gain_db = excess @ is_strength / (strengths.sum(axis=1) + 1) * is_strength.all()
         squares += (excess - strengths.multiply(gain_db[:, None])).power(2).sum(axis=0)
         counts += both.sum(axis=0)
     usual = np.empty(len(is_strength))
