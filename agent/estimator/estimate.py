@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from agent.estimator.belief import Belief
-from models.site.poses import Pose, pose_after, wrap
+from models.site.poses import Pose, cos_sin, pose_after, wrap
 from models.site.prior import Site
 
 # Particles in touching bins are one hypothesis. A wide cloud gets wider bins.
@@ -52,34 +52,29 @@ class Estimate:
 
 def estimate(belief: Belief, site: Site) -> Estimate | None:
     """In the likeliest floor's strongest hypothesis, the place with the least expected error."""
-    particles, total = belief.particles, float(belief.weight.sum())
+    particles, total, atlas = belief.particles, float(belief.weight.sum()), site.atlas
     if not total > 0:
         return None
-    atlas, weight = site.atlas, belief.weight / (total + belief.anywhere)
-    floors = atlas.floor_at(particles) if len(atlas) > 1 else np.zeros(len(weight), np.int64)
-    on_floors = np.bincount(floors, weight, len(atlas))
-    floor = int(on_floors.argmax())
+    weight, anywhere = belief.weight / (total + belief.anywhere), belief.anywhere / (total + belief.anywhere)
+    floors, sums = _floors(particles, weight, atlas.edges)
+    on_floors = sums.tolist()
+    floor = _heaviest(on_floors)
     group, sums = _groups(particles, weight * (floors == floor))
     places = sums.tolist()
-    in_strongest = group == max(range(len(places)), key=lambda n: places[n][0])
-    for other in np.flatnonzero(on_floors > FAINT_BIN).tolist():
-        if other != floor:
-            places.append(
-                [on_floors[other].item(), *((weight * (floors == other)) @ particles[:, :2]).tolist()]
-            )
+    in_strongest = group == _heaviest(places)
+    places += [place for other, place in enumerate(on_floors) if other != floor and place[0] > FAINT_BIN]
     x, y, cos, sin, xx, xy, yy = _describe(particles, weight, in_strongest)
 
-    centres = (x, y) - atlas.shifts[floor] + atlas.shifts  # the same x and y on every floor
-    anywhere, rings = belief.anywhere / (total + belief.anywhere), np.zeros(RINGS)
-    _add_to_rings(rings, particles, floors, weight, centres)
+    shift_x, shift_y = atlas.floors[floor].shift
+    centre, rings = (x - shift_x, y - shift_y), np.zeros(RINGS)  # the same x and y on every floor
+    _add_to_rings(rings, particles, floors, weight, atlas.shifts, centre)
     if anywhere > FAINT_BIN:
         points = site.typical_points
-        _add_to_rings(
-            rings, points, atlas.floor_at(points), np.full(len(points), anywhere / len(points)), centres
-        )
+        shares = np.full(len(points), anywhere / len(points))
+        _add_to_rings(rings, points, atlas.floor_at(points), shares, atlas.shifts, centre)
     return Estimate(
         floor=floor,
-        floor_probability=on_floors[floor].item() + anywhere / len(atlas),
+        floor_probability=on_floors[floor][0] + anywhere / len(atlas),
         x=x,
         y=y,
         heading=math.atan2(sin, cos),
@@ -93,7 +88,29 @@ def estimate(belief: Belief, site: Site) -> Estimate | None:
     )
 
 
-@numba.njit(cache=True, error_model="numpy")
+def _heaviest(sums: list[list[float]]) -> int:
+    return sums.index(max(sums))
+
+
+@numba.njit(cache=True)
+def _floors(pose: np.ndarray, weight: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each particle's floor; and for each floor the sums of w, w·x and w·y."""
+    floors, sums = np.zeros(len(weight), np.int64), np.zeros((len(edges) - 1, 3))
+    for i in range(len(weight)):
+        while pose[i, 0] > edges[floors[i] + 1]:
+            floors[i] += 1
+        _add_to(sums, floors[i], weight[i], pose[i, 0], pose[i, 1])
+    return floors, sums
+
+
+@numba.njit(inline="always")
+def _add_to(sums: np.ndarray, row: int, weight: float, x: float, y: float) -> None:
+    sums[row, 0] += weight
+    sums[row, 1] += weight * x
+    sums[row, 2] += weight * y
+
+
+@numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "arcp"})
 def _groups(pose: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each particle's hypothesis, or −1; and for each hypothesis the sums of w, w·x and w·y."""
     count = len(weight)
@@ -135,9 +152,7 @@ def _groups(pose: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarra
     for i in range(count):
         bin_of[i] = label[bin_of[i]] - 1
         if bin_of[i] >= 0:
-            sums[bin_of[i], 0] += weight[i]
-            sums[bin_of[i], 1] += weight[i] * pose[i, 0]
-            sums[bin_of[i], 2] += weight[i] * pose[i, 1]
+            _add_to(sums, bin_of[i], weight[i], pose[i, 0], pose[i, 1])
     return bin_of, sums
 
 
@@ -145,15 +160,14 @@ def _groups(pose: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _describe(pose: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> tuple[float, ...]:
     """The chosen particles' geometric median, mean direction and covariance."""
     count = len(weight)
-    px, py, w = np.zeros(count), np.zeros(count), np.zeros(count)
+    px, py, heading, w = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
+    for i in range(count):  # columns of their own, so that the loops below work on whole vectors
+        px[i], py[i], heading[i], w[i] = pose[i, 0], pose[i, 1], pose[i, 2], weight[i] * chosen[i]
     total = x = y = cos = sin = 0.0
     for i in range(count):
-        px[i], py[i] = pose[i, 0], pose[i, 1]
-        if chosen[i]:
-            w[i] = weight[i]
-            total += w[i]
-            x, y = x + w[i] * px[i], y + w[i] * py[i]
-            cos, sin = cos + w[i] * math.cos(pose[i, 2]), sin + w[i] * math.sin(pose[i, 2])
+        own_cos, own_sin = cos_sin(heading[i])
+        total, x, y = total + w[i], x + w[i] * px[i], y + w[i] * py[i]
+        cos, sin = cos + w[i] * own_cos, sin + w[i] * own_sin
     x, y = x / total, y / total
     for _ in range(MEDIAN_STEPS):  # Weiszfeld's iteration
         pull = step_x = step_y = 0.0
@@ -173,11 +187,20 @@ def _describe(pose: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> tuple
 
 @numba.njit(cache=True, fastmath=True)
 def _add_to_rings(
-    rings: np.ndarray, points: np.ndarray, floors: np.ndarray, weight: np.ndarray, centres: np.ndarray
+    rings: np.ndarray,
+    points: np.ndarray,
+    floors: np.ndarray,
+    weight: np.ndarray,
+    shifts: np.ndarray,
+    centre: tuple[float, float],
 ) -> None:
     for i in range(len(weight)):
-        squared = (points[i, 0] - centres[floors[i], 0]) ** 2 + (points[i, 1] - centres[floors[i], 1]) ** 2
-        rings[max(0, min(int(math.log(1 + 1e6 * squared) / 0.06), len(rings) - 1))] += weight[i]
+        x, y = (
+            points[i, 0] - shifts[floors[i], 0] - centre[0],
+            points[i, 1] - shifts[floors[i], 1] - centre[1],
+        )
+        ring = int(math.log(np.float32(1 + 1e6 * (x * x + y * y))) / 0.06)
+        rings[max(0, min(ring, len(rings) - 1))] += weight[i]
 
 
 @numba.njit(cache=True)

@@ -56,11 +56,11 @@ class Grid:
         """The node whose square holds each pose, or OUTSIDE."""
         return _nearest(*self._index, poses)
 
-    def look_up(self, table: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """Interpolate a table's rows at each pose."""
+    def look_up(self, table: np.ndarray, poses: np.ndarray, unit: float = 1.0) -> np.ndarray:
+        """Interpolate a table's rows, which count in this unit, at each pose."""
         if table.ndim != 2 or len(table) != len(self) + 1:
             raise ValueError("a table needs a row for each node, and one for outside")
-        return _look_up(*self._index, table, poses)
+        return _look_up(*self._index, table, unit, poses)
 
     def draw(self, weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """Poses without a heading, in the nodes' squares, in proportion to the nodes' weights."""
@@ -137,25 +137,32 @@ def _cells_near(points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarra
     return cells, distance
 
 
-@numba.njit(cache=True, inline="always")
-def _node(tiles: np.ndarray, nodes: np.ndarray, u: float, v: float) -> int:
-    if not (0 <= u < TILE * tiles.shape[0] and 0 <= v < TILE * tiles.shape[1]):  # NaN too
+@numba.njit(cache=True, error_model="numpy")
+def _node(tiles: np.ndarray, nodes: np.ndarray, column: int, row: int) -> int:
+    u, v, side = np.uintp(column), np.uintp(row), np.uintp(TILE)  # unsigned, so a negative one is too large
+    if u // side >= np.uintp(tiles.shape[0]) or v // side >= np.uintp(tiles.shape[1]):
         return OUTSIDE
-    column, row, side = np.uintp(int(u)), np.uintp(int(v)), np.uintp(TILE)  # unsigned, so shifts will do
-    return nodes[tiles[column // side, row // side], column % side, row % side]
+    return nodes[tiles[u // side, v // side], u % side, v % side]
 
 
 @numba.njit(cache=True)
+def _split(steps: float) -> tuple[int, float]:
+    """The whole steps and the rest. NaN lies outside."""
+    return (math.floor(steps), steps - np.floor(steps)) if abs(steps) < 1e15 else (-2, 0.0)
+
+
+@numba.njit(cache=True, error_model="numpy")
 def _nearest(
     tiles: np.ndarray, nodes: np.ndarray, x0: float, y0: float, step: float, poses: np.ndarray
 ) -> np.ndarray:
     found = np.empty(len(poses), np.int64)
     for i in range(len(poses)):
-        found[i] = _node(tiles, nodes, (poses[i, 0] - x0) / step + 0.5, (poses[i, 1] - y0) / step + 0.5)
+        u, v = (poses[i, 0] - x0) / step + 0.5, (poses[i, 1] - y0) / step + 0.5
+        found[i] = _node(tiles, nodes, _split(u)[0], _split(v)[0])
     return found
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, error_model="numpy", fastmath={"contract"})
 def _look_up(
     tiles: np.ndarray,
     nodes: np.ndarray,
@@ -163,16 +170,16 @@ def _look_up(
     y0: float,
     step: float,
     table: np.ndarray,
+    unit: float,
     poses: np.ndarray,
 ) -> np.ndarray:
     values = np.empty((len(poses), table.shape[1]))
     for i in range(len(poses)):
-        u, v = (poses[i, 0] - x0) / step, (poses[i, 1] - y0) / step
-        a, b = _node(tiles, nodes, u, v), _node(tiles, nodes, u, v + 1)
-        c, d = _node(tiles, nodes, u + 1, v), _node(tiles, nodes, u + 1, v + 1)
-        u, v = (u - np.floor(u), v - np.floor(v)) if math.isfinite(u + v) else (0.0, 0.0)
-        at_a, at_b, at_c, at_d = table[a], table[b], table[c], table[d]
+        (column, u), (row, v) = _split((poses[i, 0] - x0) / step), _split((poses[i, 1] - y0) / step)
+        a, b = _node(tiles, nodes, column, row), _node(tiles, nodes, column, row + 1)
+        c, d = _node(tiles, nodes, column + 1, row), _node(tiles, nodes, column + 1, row + 1)
+        left, right = unit * (1 - u), unit * u
+        of_a, of_b, of_c, of_d = left * (1 - v), left * v, right * (1 - v), right * v
         for k in range(table.shape[1]):
-            near, far = (1 - v) * at_a[k] + v * at_b[k], (1 - v) * at_c[k] + v * at_d[k]
-            values[i, k] = (1 - u) * near + u * far
+            values[i, k] = of_a * table[a, k] + of_b * table[b, k] + of_c * table[c, k] + of_d * table[d, k]
     return values

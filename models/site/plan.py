@@ -4,7 +4,8 @@ import math
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +13,12 @@ from firmware_bridge.errors import UserError
 
 PNG_HEADER_BYTES = 24
 MASKS = WALLS, FREE_FLOOR = "plan_walls", "plan_floor"
+
+
+def in_pixels(frame: tuple[float, ...], x_m: Any, y_m: Any) -> tuple[Any, Any]:
+    """For numbers or columns. The kernels of `walls` compile it too."""
+    x, y, cos, sin = frame
+    return cos * (x_m - x) + sin * (y_m - y), cos * (y_m - y) - sin * (x_m - x)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +63,15 @@ class Plan:
         width, height = self.size_px
         return width * self.metres_per_pixel, height * self.metres_per_pixel
 
+    @cached_property
+    def pixel_frame(self) -> tuple[float, float, float, float]:
+        """The origin's x and y, and the cosine and sine of its yaw in pixels for each metre."""
+        x, y, yaw = map(float, self.origin)
+        return x, y, math.cos(yaw) / self.metres_per_pixel, math.sin(yaw) / self.metres_per_pixel
+
     def to_pixels(self, points_m: np.ndarray) -> np.ndarray:
         """Rows of x, y in the site's frame, as pixels right of and above the picture's lower left corner."""
-        x, y, yaw = self.origin
-        cos, sin = math.cos(yaw), math.sin(yaw)
-        turn = np.array([[cos, sin], [-sin, cos]]) / self.metres_per_pixel
-        # By columns, which NumPy works through far faster.
-        return turn.dot(np.array([points_m[:, 0] - x, points_m[:, 1] - y])).T
+        return np.array(in_pixels(self.pixel_frame, points_m[:, 0], points_m[:, 1])).T
 
     def covers(self, points_m: np.ndarray) -> np.ndarray:
         pixels = self.to_pixels(points_m)

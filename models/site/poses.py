@@ -10,6 +10,8 @@ from numba.extending import register_jitable
 # Three numbers, or three columns of them.
 Pose = Any
 NO_STEP = (0.0, 0.0, 0.0)
+# Taylor's series of cos(x) and sin(x) / x in powers of x², highest first: to 1e-12 within a quarter turn.
+SERIES = tuple(tuple((-1) ** n / math.factorial(2 * n + odd) for odd in (0, 1)) for n in range(8, -1, -1))
 
 
 def wrap(angle: Any) -> Any:
@@ -37,13 +39,24 @@ def step_between(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     return np.stack(step_to(starts.T, ends.T, np), axis=-1)
 
 
+@numba.njit(cache=True, fastmath={"contract"})
+def cos_sin(angle: float) -> tuple[float, float]:
+    """For kernels, in which the C library's functions take three times as long."""
+    half_turns = np.rint(angle * (1 / math.pi))
+    rest, sign = angle - half_turns * math.pi, 1 - 2 * abs(half_turns - 2 * np.rint(half_turns / 2))
+    cos = sin = 0.0
+    for of_cos, of_sin in SERIES:
+        cos, sin = cos * (rest * rest) + of_cos, sin * (rest * rest) + of_sin
+    return sign * cos, sign * rest * sin
+
+
 @numba.njit(cache=True)
 def all_after(poses: np.ndarray, step: tuple[float, float, float]) -> np.ndarray:
     """`compose` for many poses and one step. Columns beyond the third are ignored."""
     moved = np.empty((len(poses), 3))
     for i in range(len(poses)):
         pose = (poses[i, 0], poses[i, 1], poses[i, 2])
-        cos, sin = (math.cos(pose[2]), math.sin(pose[2])) if step[0] or step[1] else (1.0, 0.0)
+        cos, sin = cos_sin(pose[2])
         moved[i, 0], moved[i, 1], moved[i, 2] = stepped(pose, cos, sin, step)
     return moved
 

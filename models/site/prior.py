@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import msgspec
+import numba
 import numpy as np
 from msgspec.structs import replace
 
@@ -73,8 +74,18 @@ class Site:
 
     def at_passages(self, poses: np.ndarray) -> np.ndarray:
         """(poses, passages): whether each pose is at each passage's entrance."""
-        squared = (poses[:, :1] - self.entrances[:, 0]) ** 2 + (poses[:, 1:2] - self.entrances[:, 1]) ** 2
-        return squared <= self._entrance_m**2
+        return _within(self.entrances, self._entrance_m, poses)
+
+
+@numba.njit(cache=True)
+def _within(centres: np.ndarray, radii: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    inside = np.empty((len(poses), len(centres)), np.bool_)
+    for i in range(len(poses)):
+        for n, radius in enumerate(radii):
+            inside[i, n] = (poses[i, 0] - centres[n, 0]) ** 2 + (
+                poses[i, 1] - centres[n, 1]
+            ) ** 2 <= radius**2
+    return inside
 
 
 def thinned(points: np.ndarray, spacing_m: float) -> np.ndarray:

@@ -1,71 +1,86 @@
 """The walls of every floor's plan, in the atlas."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 from numba import njit
 
 from models.site.floors import Atlas
-from models.site.plan import Plan
+from models.site.plan import Plan, in_pixels
+
+_in_pixels = njit(in_pixels)
 
 
 class Walls:
     def __init__(self, atlas: Atlas, plans: Mapping[str, Plan]) -> None:
-        self._atlas = atlas
-        self._plans = {
-            number: replace(plan, origin=tuple(np.add(plan.origin, (*floor.shift, 0)).tolist()))
-            for number, floor in enumerate(atlas.floors)
-            if (plan := plans.get(floor.name)) and plan.walls is not None
-        }
+        self._floors = []  # each one's walls, their frame, and the x between which it lies
+        for number, floor in enumerate(atlas.floors):
+            if (plan := plans.get(floor.name)) and plan.walls is not None:
+                frame = replace(plan, origin=tuple(np.add(plan.origin, (*floor.shift, 0)))).pixel_frame
+                self._floors.append((plan.walls, frame, *atlas.edges[number : number + 2].tolist()))
 
     def __bool__(self) -> bool:
-        return bool(self._plans)
+        return bool(self._floors)
 
     def hold(self, points: np.ndarray) -> np.ndarray:
         """Whether each point is in a wall."""
         inside = np.zeros(len(points), bool)
-        for plan, walls, rows in self._by_floor(points):
-            inside[rows] = plan.look_up(walls, points[rows, :2], beyond=False)
+        for floor in self._floors:
+            _hold(*floor, points, inside)
         return inside
 
     def stop(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """Whether each move enters a wall."""
-        blocked = np.zeros(len(before), bool)
-        for plan, walls, rows in self._by_floor(before):
-            blocked[rows] = enters_wall(walls, plan.to_pixels(before[rows]), plan.to_pixels(after[rows]))
+        blocked = np.zeros(min(len(before), len(after)), bool)
+        for floor in self._floors:
+            _stop(*floor, before, after, blocked)
         return blocked
 
-    def _by_floor(self, points: np.ndarray) -> Iterator[tuple[Plan, np.ndarray, np.ndarray | slice]]:
-        floors = self._atlas.floor_at(points) if self._plans and len(self._atlas) > 1 else None
-        for number, plan in self._plans.items():
-            assert plan.walls is not None
-            if floors is None:
-                yield plan, plan.walls, slice(None)
-            elif len(rows := np.flatnonzero(floors == number)):
-                yield plan, plan.walls, rows
+
+def enters_wall(walls: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """`Walls.stop` for moves in pixels."""
+    blocked = np.zeros(min(len(starts), len(ends)), bool)
+    _stop(walls, (0.0, 0.0, 1.0, 0.0), -math.inf, math.inf, starts, ends, blocked)
+    return blocked
 
 
 @njit(cache=True)
-def enters_wall(walls: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Whether each move, in pixels, steps from open floor into a wall. Beyond the plan, the floor is open.
+def _hold(
+    walls: np.ndarray, frame: tuple, left: float, right: float, points: np.ndarray, inside: np.ndarray
+) -> None:
+    for n in range(len(points)):
+        if left < points[n, 0] <= right:
+            x, y = _in_pixels(frame, points[n, 0], points[n, 1])
+            inside[n] = 0 <= x < walls.shape[1] and 0 <= y < walls.shape[0] and walls[int(y), int(x)]
+
+
+@njit(cache=True)
+def _stop(
+    walls: np.ndarray,
+    frame: tuple,
+    left: float,
+    right: float,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    blocked: np.ndarray,
+) -> None:
+    """Marks each move that steps from open floor into a wall. Beyond the plan, the floor is open.
 
     Only entering counts, so a wall costs the same however many moves it takes to cross.
     """
     height, width = walls.shape
     limit = 4.0 * (width + height)  # also false for NaN, so every walk below is short
-    entered = np.zeros(len(starts), np.bool_)
-    for n in range(min(len(starts), len(ends))):
-        x, y, end_x, end_y = starts[n, 0], starts[n, 1], ends[n, 0], ends[n, 1]
+    for n in range(len(blocked)):
+        if not left < starts[n, 0] <= right:
+            continue
+        x, y = _in_pixels(frame, starts[n, 0], starts[n, 1])
+        end_x, end_y = _in_pixels(frame, ends[n, 0], ends[n, 1])
         if not (abs(x) < limit and abs(y) < limit and abs(end_x) < limit and abs(end_y) < limit):
             continue
-        column, row, last_column, last_row = (
-            math.floor(x),
-            math.floor(y),
-            math.floor(end_x),
-            math.floor(end_y),
-        )
+        column, row = math.floor(x), math.floor(y)
+        last_column, last_row = math.floor(end_x), math.floor(end_y)
         step_x, step_y = 1 if end_x > x else -1, 1 if end_y > y else -1
         was_wall = 0 <= column < width and 0 <= row < height and walls[row, column]
         # One edge at a time, never a corner, so that a thin diagonal wall has no holes.
@@ -78,7 +93,6 @@ def enters_wall(walls: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.n
                 row += step_y
             is_wall = 0 <= column < width and 0 <= row < height and walls[row, column]
             if is_wall and not was_wall:
-                entered[n] = True
+                blocked[n] = True
                 break
             was_wall = is_wall
-    return entered

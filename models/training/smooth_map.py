@@ -33,13 +33,26 @@ class Kernel:
 
 @numba.njit(cache=True, fastmath=True)
 def matern_covariance(lengths_m: np.ndarray, a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    covariance = np.zeros((len(a), len(b)))
+    covariance, distances = np.zeros((len(a), len(b))), np.empty(len(b))
     for i in range(len(a)):
         for j in range(len(b)):
-            distance = math.sqrt(3 * ((a[i, 0] - b[j, 0]) ** 2 + (a[i, 1] - b[j, 1]) ** 2))
-            for term, length in enumerate(lengths_m):
-                covariance[i, j] += weights[term] * (1 + distance / length) * math.exp(-distance / length)
+            distances[j] = math.sqrt(3 * ((a[i, 0] - b[j, 0]) ** 2 + (a[i, 1] - b[j, 1]) ** 2))
+        for term in range(len(lengths_m)):
+            weight, per_m = weights[term], 1 / lengths_m[term]
+            for j in range(len(b)):
+                covariance[i, j] += weight * (1 + distances[j] * per_m) * _decay(distances[j] * per_m)
     return covariance
+
+
+@numba.njit(fastmath=True)
+def _decay(x: float) -> float:
+    """exp(−x) to 1e-13, in a form that compiles to vectors: a series for a 256th of x, to that power."""
+    part, series = min(x, 64.0) / 256, 1.0
+    for order in range(8, 0, -1):
+        series = 1 - part * series * (1 / order)
+    for _ in range(8):
+        series *= series
+    return series
 
 
 def spacing_m(places: np.ndarray) -> float:

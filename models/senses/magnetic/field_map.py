@@ -56,7 +56,7 @@ class FieldMap:
         self.usual_spread_ut = np.quantile(sample[:, SPREADS], 0.25, axis=0)  # on the survey's paths
 
     def at(self, poses: np.ndarray) -> np.ndarray:
-        return STEP_UT * self._grid.look_up(self._table, poses)
+        return self._grid.look_up(self._table, poses, STEP_UT)
 
     def excess_ut(self, field_ut: np.ndarray) -> float:
         """How far the horizontal and vertical strengths lie outside all that the map holds."""

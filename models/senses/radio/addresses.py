@@ -26,5 +26,6 @@ class Transmitters:
 
     def columns(self, addresses: np.ndarray) -> np.ndarray:
         """Each address's column in the model's tables, or STRANGER."""
-        hashes = (salted_hash(address, self._salt) for address in addresses.tolist())
-        return np.array([self._columns.get(key, STRANGER) for key in hashes], int)
+        distinct, which = np.unique(addresses, return_inverse=True)
+        hashes = (salted_hash(address, self._salt) for address in distinct.tolist())
+        return np.array([self._columns.get(key, STRANGER) for key in hashes], int)[which]

@@ -57,7 +57,8 @@ class Exemplars:
         distance = 1 - 2 * _shared(*self._heard_by, quantities, own, len(self._sizes)) / (
             own.sum() + self._sizes + 1e-9
         )
-        return np.log(_spread(*self._near, (NEAREST + distance) ** -SHARPNESS, self._nodes + 1) + UNLIKE)
+        density = _spread(*self._near, (NEAREST + distance) ** -SHARPNESS, self._nodes + 1)
+        return np.log(density + UNLIKE, dtype=np.float32)
 
 
 @numba.njit(cache=True, fastmath=True)
@@ -71,8 +72,9 @@ def _shared(
 ) -> np.ndarray:
     shared = np.zeros(count)
     for n, q in enumerate(quantities):
-        for entry in range(starts[q], starts[q + 1]):
-            shared[windows[entry]] += min(own[n], theirs[entry])
+        its_windows, its_strengths = windows[starts[q] : starts[q + 1]], theirs[starts[q] : starts[q + 1]]
+        for entry in range(len(its_windows)):
+            shared[its_windows[entry]] += min(own[n], its_strengths[entry])
     return shared
 
 

@@ -102,27 +102,19 @@ class RadioMap:
         spread_db: np.ndarray,
         is_strength: np.ndarray,
     ) -> dict[str, np.ndarray]:
-        """Each entry is a quantity, a node, the chance of hearing it there, and its level."""
-        # NumPy sorts keys of up to 16 bits by radix.
-        order = np.lexsort([key.astype(np.min_scalar_type(key.max(initial=0))) for key in entries[1::-1]])
-        quantity, node, chance, level_db = (column[order] for column in entries)
-        chance, level_db = (
-            np.rint(chance * CHANCE_STEPS) / CHANCE_STEPS,
-            level_db.clip(0, LEVEL_STEPS * STEP_DB),
-        )
-        counted = chance * is_strength[quantity]
-        parts = np.log1p(-counted.clip(0, MOST_CHANCE)), (counted * level_db**2) ** 2, counted
+        """Each entry is a quantity, a node, the chance of hearing it there, and its level.
+
+        Each quantity's nodes ascend.
+        """
+        starts, nodes, chances, levels, silence = _tabulate(*entries, is_strength, len(grid))
         return grid.as_arrays() | {
-            "starts": quantity.searchsorted(np.arange(len(spread_db) + 1)).astype(np.int64),
-            "nodes": node.astype(np.uint16),
-            "chances": np.rint(chance * CHANCE_STEPS).astype(np.uint8),
-            "levels": np.rint(level_db / STEP_DB).astype(np.uint8),
+            "starts": starts,
+            "nodes": nodes,
+            "chances": chances,
+            "levels": levels,
             "spread_db": spread_db.astype(np.float32),
             "is_strength": is_strength,
-            # At each node: the log chance of silence, the shape's squared length, the number expected.
-            "silence": np.column_stack([np.bincount(node, p, len(grid) + 1) for p in parts]).astype(
-                np.float32
-            ),
+            "silence": silence.astype(np.float32),
         }
 
     def sums(self, heard: Heard) -> np.ndarray:
@@ -194,6 +186,38 @@ class RadioMeasurement(Measurement):
 
     def proposal_density(self, poses: np.ndarray) -> np.ndarray:
         return self.radio_map.grid.density(self._proposed, poses)
+
+
+@numba.njit(cache=True, boundscheck=True)
+def _tabulate(
+    quantity: np.ndarray,
+    node: np.ndarray,
+    chance: np.ndarray,
+    level_db: np.ndarray,
+    is_strength: np.ndarray,
+    node_count: int,
+) -> tuple[np.ndarray, ...]:
+    """The entries as bytes, by quantity. A building has millions, so this is a counting sort.
+
+    And at each node: the log chance of silence, the shape's squared length, and the number expected.
+    """
+    starts, silence = np.zeros(len(is_strength) + 1, np.int64), np.zeros((node_count + 1, 3))
+    for q in quantity:
+        starts[q + 1] += 1
+    starts = starts.cumsum()
+    free, nodes = starts.copy(), np.empty(len(node), np.uint16)
+    chances, levels = np.empty(len(node), np.uint8), np.empty(len(node), np.uint8)
+    for n, q in enumerate(quantity):
+        at, level = free[q], min(max(level_db[n], 0.0), LEVEL_STEPS * STEP_DB)
+        if at > starts[q] and nodes[at - 1] >= node[n]:
+            raise ValueError("each quantity's nodes must ascend")
+        free[q], nodes[at] = at + 1, node[n]
+        chances[at], levels[at] = np.rint(chance[n] * CHANCE_STEPS), np.rint(level / STEP_DB)
+        if is_strength[q]:
+            silence[node[n], 0] += BY_CHANCE[chances[at], MISSED]
+            silence[node[n], 1] += (_CHANCES[chances[at]] * level**2) ** 2
+            silence[node[n], 2] += _CHANCES[chances[at]]
+    return starts, nodes, chances, levels, silence
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")

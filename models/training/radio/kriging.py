@@ -1,5 +1,8 @@
 """From windows to a map: one Gaussian process for every quantity, solved tile by tile."""
 
+from itertools import pairwise
+
+import numba
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csr_array
@@ -31,28 +34,39 @@ def krige(
     np.minimum.at(weakest, levels.indices, levels.data)
     faint = np.where(is_strength, weakest, levels.sum(axis=0) / np.maximum((levels > 0).sum(axis=0), 1))
 
-    tree, entries = KDTree(places), []
+    tree, by_node = KDTree(places), [np.empty(0)] * len(grid)
     for nodes in tiles_of(grid.positions, max(TILE_LENGTHS * length_m, 4 * grid.step_m)):
         queries = grid.positions[nodes]
         near = np.atleast_1d(tree.query(queries.mean(axis=0), min(NEIGHBOURS, len(places)))[1])
         weights = _weights(places[near], counts[near], queries, length_m).astype(np.float32)
-        near_shares, near_sums = shares[near].toarray(), sums[near].toarray()
+        near_shares = shares[near].toarray()
         (quantities,) = near_shares.any(axis=0).nonzero()
-        chance, total = weights @ near_shares[:, quantities], weights @ near_sums[:, quantities]
-        node, column = (chance > LEAST_CHANCE).nonzero()
-        quantity, chance, total = quantities[column], chance[node, column], total[node, column]
-        pull = 0.1 * (1 - chance).clip(0)
-        level = ((total + pull * faint[quantity]) / (chance + pull)).clip(weakest[quantity] - 3)
-        entries.append(
-            (
-                quantity.astype(np.int32),
-                nodes[node].astype(np.int32),
-                chance.clip(0, 1).astype(np.float32),
-                level.astype(np.float32),
-            )
-        )
-    quantity, node, chance, level = map(np.concatenate, zip(*entries, strict=True))
-    return quantity, node, chance, level
+        chance, total = (weights @ table.take(quantities, 1) for table in (near_shares, sums[near].toarray()))
+        entries, starts = _entries(chance, total, quantities, faint, weakest)
+        for node, (start, end) in zip(nodes.tolist(), pairwise(starts.tolist()), strict=True):
+            by_node[node] = entries[:, start:end]
+    quantity, chance, level = np.concatenate(by_node, axis=1)
+    node = np.arange(len(grid), dtype=np.int32).repeat([own.shape[1] for own in by_node])
+    return quantity.astype(np.int32), node, chance, level
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _entries(
+    chances: np.ndarray, totals: np.ndarray, quantities: np.ndarray, faint: np.ndarray, weakest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A column of quantity, chance and level for each that may be heard, and where each node's begin."""
+    entries = np.empty((3, chances.size), np.float32)
+    starts, count = np.zeros(len(chances) + 1, np.int64), 0
+    for node in range(len(chances)):
+        for column, q in enumerate(quantities):
+            chance = chances[node, column]
+            if chance > LEAST_CHANCE:
+                pull = 0.1 * max(1 - chance, 0.0)
+                level = max((totals[node, column] + pull * faint[q]) / (chance + pull), weakest[q] - 3)
+                entries[0, count], entries[1, count], entries[2, count] = q, min(chance, 1.0), level
+                count += 1
+        starts[node + 1] = count
+    return entries[:, :count].copy(), starts
 
 
 def _weights(places: np.ndarray, counts: np.ndarray, queries: np.ndarray, length_m: float) -> np.ndarray:
