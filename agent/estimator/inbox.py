@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from firmware_bridge.readings import Inertial, Odometry, Reading
 
 MAX_LATENESS_S = 10.0
@@ -26,14 +24,18 @@ class Inbox:
         """One batch for each source that has any due. Attitude comes before the field that it levels."""
         for source in sorted(self._waiting, key=lambda source: source[0] is not Inertial):
             batches, offset_s = self._waiting[source], odometry_offset_s if source[0] is Odometry else 0.0
-            if not batches or min([batch.t.item(0) for batch in batches]) + offset_s > now:
+            until = now - offset_s
+            if not (begun := [batch for batch in batches if batch.t.item(0) <= until]):
                 continue
-            reading = batches[0].join(batches)
-            if len(batches) > 1 and (reading.t[1:] < reading.t[:-1]).any():
-                reading = reading[np.argsort(reading.t, kind="stable")]
-            t, until = reading.t.tolist(), now - offset_s
+            reading = begun[0].join(begun)
+            t = reading.t.tolist()
+            if len(begun) > 1 and t != sorted(t):
+                reading, t = reading.in_time_order(), sorted(t)
             first, due = bisect_right(t, until - MAX_LATENESS_S - period_s), bisect_right(t, until)
-            batches[:] = [reading[due:]] if due < len(t) else []
+            rest = [reading[due:]] if due < len(t) else []
+            batches[:] = rest + [batch for batch in batches if batch.t.item(0) > until]
+            if not batches:
+                del self._waiting[source]
             if first < due:
                 reading = reading if due - first == len(t) else reading[first:due]
                 yield replace(reading, t=reading.t + offset_s) if offset_s else reading

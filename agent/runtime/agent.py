@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -129,12 +130,11 @@ class Agent:
         return [arrival for throttle in throttles for arrival in throttle.take(now, most_hz, period_s)]
 
     def _take_inputs(self) -> tuple[list[Reading], list[Hint]]:
-        times, poses, hints = [], [], []
-        atlas = self.engine.bundle.card.atlas
+        rows, hints = [], []
+        atlas = self.engine.bundle.site.atlas
         for t, message in self._inputs.take():
             if not isinstance(message, Hint):
-                times.append(t)
-                poses.append((message.x, message.y, message.heading))
+                rows.append((t, message.x, message.y, message.heading))
                 continue
             floors = [
                 f
@@ -145,8 +145,9 @@ class Agent:
                 self._inputs.dropped["hint: off the site"] += 1
             else:
                 hints.append(message)
-        odometry = Odometry(t=np.array(times), pose=np.array(poses))
-        return [odometry[np.argsort(times, kind="stable")]] if times else [], hints
+        rows.sort(key=itemgetter(0))
+        times, poses = np.array([row[0] for row in rows]), np.array([row[1:] for row in rows])
+        return [Odometry(t=times, pose=poses)] if rows else [], hints
 
     def _ask_parts(self, call: Callable[[Part], T]) -> list[T]:
         answers = []

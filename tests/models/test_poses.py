@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.site.poses import all_after, compose, interpolate, step_between, wrap
+from models.site.poses import all_after, compose, cos_sin, interpolate, step_between, wrap
 
 poses = st.tuples(*[st.floats(-100, 100)] * 3).map(np.array)
 
@@ -26,3 +26,8 @@ def test_a_path_turns_the_short_way_and_is_unknown_in_gaps_and_outside():
 def test_the_trackers_kernel_composes_as_numpy_does(pairs):
     starts, steps = map(np.array, zip(*pairs, strict=True))
     np.testing.assert_allclose(all_after(starts, steps[0]), compose(starts, steps[0]), atol=1e-9)
+
+
+@given(st.floats(-1e4, 1e4))
+def test_the_kernels_cosine_and_sine_are_numpys(angle):
+    np.testing.assert_allclose(cos_sin(angle), (np.cos(angle), np.sin(angle)), atol=1e-11)

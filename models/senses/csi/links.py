@@ -135,8 +135,7 @@ class LinkSorter:
             raise UserError(
                 f"The bundle expects CSI{link} with {self._names[name]}, but gets {next(iter(shapes))}."
             )
-        parts = [(index, reading if rows is ALL else reading[rows]) for index, rows in chosen.items()]
-        return [(index, part.t, self._chains(index, part.h)) for index, part in parts]
+        return [(n, reading.t[rows], self._chains(n, reading.h[rows])) for n, rows in chosen.items()]
 
     def _own_name(self, name: str) -> str:
         if name in self._names:

@@ -18,27 +18,34 @@ QUANTITIES = 4
 LAG = 2  # subcarriers
 
 
-def link_levels(link: int, t: np.ndarray, db: np.ndarray) -> Levels:
-    """`db` holds `slow_features`, above their zeros."""
-    quantity = np.arange(QUANTITIES * link, QUANTITIES * (link + 1))
-    return Levels(t.repeat(QUANTITIES), quantity[None].repeat(len(t), 0).ravel(), np.maximum(db, 1.0).ravel())
+@numba.njit(cache=True)
+def link_levels(
+    link: int, t: np.ndarray, db: np.ndarray, zeros_db: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The columns of `Levels`, from `slow_features`."""
+    times, quantity, above_db = np.empty(db.size), np.empty(db.size, np.int64), np.empty(db.size)
+    for n in range(db.size):
+        packet, own = divmod(n, QUANTITIES)
+        times[n], quantity[n] = t[packet], QUANTITIES * link + own
+        above_db[n] = max(db[packet, own] - zeros_db[own], 1.0)
+    return times, quantity, above_db
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
 def slow_features(h: np.ndarray) -> np.ndarray:
     """None depends on a packet's phase or timing offsets. The spreads are of the first stream."""
     packets, subcarriers, antennas, _ = h.shape
-    features = np.empty((packets, QUANTITIES))
+    features, sizes = np.empty((packets, QUANTITIES)), np.empty(subcarriers)
     for n in range(packets):
         total = incoherence = roughness = ripple = 0.0
         for antenna in range(antennas):
             chain = h[n, :, antenna, 0]
             power, amplitude, steps, correlation = 1e-300, 0.0, 0.0, 0j
             for k in range(subcarriers):
-                size = math.sqrt(np.float64(chain[k].real) ** 2 + np.float64(chain[k].imag) ** 2)
+                size = sizes[k] = math.sqrt(np.float64(chain[k].real) ** 2 + np.float64(chain[k].imag) ** 2)
                 power, amplitude = power + size * size, amplitude + size
                 if k >= LAG:
-                    steps += (size - abs(chain[k - LAG])) ** 2
+                    steps += (size - sizes[k - LAG]) ** 2
                     correlation += np.complex128(chain[k]) * np.complex128(chain[k - LAG]).conjugate()
             total += power
             incoherence += 1 - min(abs(correlation) * subcarriers / (max(subcarriers - LAG, 1) * power), 1.0)
@@ -66,6 +73,6 @@ class LinkSense(RadioSense):
     def levels_of(self, reading: Reading) -> list[Levels]:
         assert isinstance(reading, Csi)
         return [
-            link_levels(link, t, slow_features(np.ascontiguousarray(h)) - self._zeros_db)
+            Levels(*link_levels(link, t, slow_features(np.ascontiguousarray(h)), self._zeros_db))
             for link, t, h in self._sorter.sort(reading)
         ]

@@ -26,7 +26,7 @@ def fit_links(recordings: list[Recording]) -> SenseModel:
     zeros_db = np.quantile(everything, 0.001, axis=0) - BELOW_WEAKEST_DB
 
     def levels_of(take: Recording) -> Levels:
-        parts = [link_levels(link, t, db - zeros_db) for link, (t, db) in features[take].items()]
+        parts = [link_levels(link, t, db, zeros_db) for link, (t, db) in features[take].items()]
         return Levels(*map(np.concatenate, zip(*parts, strict=True)))
 
     heard = [take for take in recordings if features[take]]

@@ -9,10 +9,11 @@ from scipy.spatial.distance import cdist
 
 from models.senses.radio import exemplars as ex
 from models.senses.radio import radio_map as rm
-from models.senses.radio.links import LAG, POWER, slow_features
+from models.senses.radio.links import LAG, POWER, link_levels, slow_features
 from models.site.grid import Grid
 from models.training.radio.exemplars import EMPTINESS, REACH, WIDTH, exemplar_arrays
 from models.training.radio.windows import Windows
+from models.training.smooth_map import matern_covariance
 
 seeds = st.integers(0, 2**32)
 GRID = Grid(np.argwhere(np.ones((3, 3))), 1.0)
@@ -134,3 +135,26 @@ def test_slow_features_ignore_phase_and_timing_and_only_the_power_follows_the_ga
 
 def test_a_packet_of_zeros_has_finite_features():
     assert np.isfinite(slow_features(0 * channels(0))).all()
+
+
+@given(seeds, st.integers(0, 5), st.integers(0, 30))
+def test_a_links_levels_are_its_features_above_their_zeros(seed, packets, link):
+    rng = np.random.default_rng(seed)
+    t, db, zeros_db = rng.random(packets), rng.normal(0, 10, (packets, 4)), rng.normal(0, 10, 4)
+    twin = t.repeat(4), np.tile(4 * link + np.arange(4), packets), np.maximum(db - zeros_db, 1).ravel()
+    np.testing.assert_array_equal(link_levels(link, t, db, zeros_db), twin)
+
+
+def test_entries_whose_nodes_do_not_ascend_are_refused():
+    entries = np.array([0, 0]), np.array([2, 1]), np.ones(2), np.ones(2)
+    with pytest.raises(ValueError, match="ascend"):
+        rm.RadioMap.as_arrays(GRID, entries, np.ones(1), np.ones(1, bool))
+
+
+@given(seeds)
+def test_the_matern_covariance_equals_its_plain_twin(seed):
+    rng, lengths_m = np.random.default_rng(seed), np.array([0.1, 2.0, 40.0])
+    a, b, weights = rng.uniform(0, 30, (5, 2)), rng.uniform(0, 30, (7, 2)), rng.random(3)
+    scaled = np.sqrt(3) * cdist(a, b)[..., None] / lengths_m
+    twin = (1 + scaled) * np.exp(-scaled) @ weights
+    np.testing.assert_allclose(matern_covariance(lengths_m, a, b, weights), twin, atol=1e-12)
