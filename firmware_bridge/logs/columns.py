@@ -1,7 +1,6 @@
 """What a table's header says: which column is which, and in what unit."""
 
 import re
-from functools import cache
 from typing import NamedTuple
 
 from firmware_bridge.logs.cells import plain
@@ -50,11 +49,8 @@ def find_columns(header: list[str], name: str) -> list[Column]:
     if name == TRANSMITTERS:
         return _transmitters(cells)
     if "_" in name:  # a setting, such as rate_hz, whose name holds its unit
-        return [
-            Column(n, "", name)
-            for n, cell in enumerate(cells)
-            if re.findall(r"[^\W_]+", cell) == name.split("_")
-        ]
+        spelt = re.compile(r"[\W_]*" + name.replace("_", r"[\W_]+") + r"[\W_]*")
+        return [Column(position, "", name) for position, cell in enumerate(cells) if spelt.fullmatch(cell)]
     spellings = (name, *_OTHER_NAMES.get(name, ()))
     if name in ("x", "y", "mx", "my", "mz") and _has_bare_field(cells):
         spellings = (*spellings, name[1]) if name[0] == "m" else ()
@@ -63,18 +59,13 @@ def find_columns(header: list[str], name: str) -> list[Column]:
 
 def _spelt(cells: list[str], name: str, spelling: str) -> list[Column]:
     found = []
-    for position, match in enumerate(map(_pattern(spelling).fullmatch, cells)):
+    for position, match in enumerate(map(re.compile(f"(?P<name>{spelling}){_UNIT}").fullmatch, cells)):
         if match:
             unit = unit_in(match["bracketed"] or match["suffix"] or "")
             # Brackets always hold a unit, but `x_error` is another column.
             if not match["suffix"] or unit in UNITS.get(name, ()):
                 found.append(Column(position, unit or _UNITS_OF_NAMES.get(spelling, ""), match["name"]))
     return found
-
-
-@cache
-def _pattern(spelling: str) -> re.Pattern[str]:
-    return re.compile(f"(?P<name>{spelling}){_UNIT}")
 
 
 def _has_bare_field(cells: list[str]) -> bool:

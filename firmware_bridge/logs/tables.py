@@ -18,13 +18,7 @@ from numpy.typing import ArrayLike
 from firmware_bridge.axes import body_from_sensor
 from firmware_bridge.device import MAX_CHUNK_SPAN_S, Chunk, Device, Settings
 from firmware_bridge.logs.time_series import INCOMPLETE, MAX_NUMBER, Columns, Series, select
-from firmware_bridge.logs.unit_checks import (
-    check_anchors,
-    check_magnetic,
-    check_odometry,
-    check_pressure,
-    check_truth,
-)
+from firmware_bridge.logs.unit_checks import check_magnetic, check_poses, check_pressure, check_truth
 from firmware_bridge.logs.units import PRESSURE_RANGE_HPA
 from firmware_bridge.readings import Anchors, Inertial, Magnetic, Odometry, Pressure, Reading, Truth
 
@@ -194,7 +188,7 @@ IMU = _table_device(
     Series(("t", *ACCELERATION, *ROTATION), check_magnetic, (DEVICE,)),
     _inertial,
 )
-ODOMETRY = _table_device("a table of odometry or true poses", Series(("t", *POSE), check_odometry), _odometry)
+ODOMETRY = _table_device("a table of odometry or true poses", Series(("t", *POSE), check_poses), _odometry)
 PRESSURE = _table_device("a table of air pressure", Series(("t", "hpa"), check_pressure), _pressure)
 TRUTH = _table_device(
     "a table of true positions",
@@ -203,6 +197,6 @@ TRUTH = _table_device(
 )
 ANCHORS = _table_device(
     "a table of true positions",
-    Series(("t", "x", "y"), check_anchors, ("heading", FLOOR), doubtful=("z",)),
+    Series(("t", "x", "y"), partial(check_poses, max_step_s=np.inf), ("heading", FLOOR), doubtful=("z",)),
     partial(_labels, Anchors),
 )

@@ -7,18 +7,9 @@ from typing import NoReturn
 import numpy as np
 
 from firmware_bridge.errors import UserError
+from firmware_bridge.logs import units
 from firmware_bridge.logs.csv_table import Table
 from firmware_bridge.logs.time_series import Columns
-from firmware_bridge.logs.units import (
-    FIELD_RANGE_UT,
-    GRAVITY_RANGE_M_S2,
-    MAX_TURN_RAD_S,
-    MAX_WRAPPED_RAD,
-    PRESSURE_RANGE_HPA,
-    STANDARD_GRAVITY,
-    UNITS,
-    likely_unit,
-)
 
 MAX_UNIX_S = 1e11  # in milliseconds, every date since 1973 is beyond it
 SPREADSHEET_DAYS = (36_526, 73_051)  # its dates from 2000 to 2100, saved as numbers
@@ -28,6 +19,7 @@ MAX_MOTION_STEP_S = 1.5  # between the rows of a motion sensor
 SPEED_RANGE_M_S = (0.004, 8.0)
 WEAKEST_BARE_FIELD_UT = 15.0  # an accelerometer's table may have the very same header
 MAX_PRESSURE_STEP_S = 15.0
+TIME_UNITS = "s milliseconds microseconds nanoseconds"
 
 
 def check_time(table: Table, rows: Columns, max_step_s: float) -> None:
@@ -35,14 +27,12 @@ def check_time(table: Table, rows: Columns, max_step_s: float) -> None:
         return
     latest = float(np.abs(rows["t"]).max())
     if latest > MAX_UNIX_S:
-        _refuse(table, ["t"], f"reaches {latest:.3g}", likely_unit("t", latest, 2e9, "ms us ns"), "s")
-    steps = np.diff(np.unique(rows["t"]))
-    step = float(np.median(steps)) if len(steps) >= MIN_STEPS_TO_JUDGE else math.nan
+        _refuse(table, ["t"], f"reaches {latest:.3g}", TIME_UNITS, latest / 2e9)
+    step = _usual(np.diff(rows["t"]))
     if step < MAX_SPREADSHEET_STEP_DAYS and SPREADSHEET_DAYS[0] < latest < SPREADSHEET_DAYS[1]:
-        _refuse(table, ["t"], f"is {latest:.0f} and advances by {step:.2g} a row", "days", "s")
+        _refuse(table, ["t"], f"is {latest:.0f} and advances by {step:.2g} a row", "s days")
     if step > max_step_s:
-        unit = likely_unit("t", step, max_step_s / 30, "ms us ns")
-        _refuse(table, ["t"], f"advances by {step:.4g} a row", unit, "s")
+        _refuse(table, ["t"], f"advances by {step:.4g} a row", TIME_UNITS, 30 * step / max_step_s)
 
 
 def check_magnetic(table: Table, rows: Columns) -> None:
@@ -52,78 +42,63 @@ def check_magnetic(table: Table, rows: Columns) -> None:
 
     names, strength = _unlabelled_length(table, rows, ("mx", "my", "mz"), 50)
     if strength < WEAKEST_BARE_FIELD_UT and table.columns["mx"].name == "x":
-        raise UserError(
-            f"{table.where}: x, y and z are too small for a magnetic field. "
-            "Of Sensor Logger's files, import Magnetometer.csv."
-        )
-    # One axis alone may well be weak, but it is not as weak as a whole field in gauss.
-    weakest = FIELD_RANGE_UT[0] if len(names) == 3 else 0.7
+        cure = "Of Sensor Logger's files, import Magnetometer.csv."
+        raise UserError(f"{table.where}: x, y and z are too small for a magnetic field. {cure}")
     if strength == 0 and len(names) == 3:
         raise UserError(f"{table.where}: the field is zero. Check that the magnetometer was on.")
-    if strength < weakest or strength > FIELD_RANGE_UT[1]:
-        unit = likely_unit("mx", strength, 50, "T mT gauss mG nT")
-        _refuse(table, names, f"give a field of {strength:.3g}", unit, "uT")
+    # One axis alone may well be weak, but it is not as weak as a whole field in gauss.
+    if strength < (units.FIELD_RANGE_UT[0] if len(names) == 3 else 0.7) or strength > units.FIELD_RANGE_UT[1]:
+        _refuse(table, names, f"give a field of {strength:.3g}", "uT tesla mT gauss mG nT", strength / 50)
 
     names, gravity = _unlabelled_length(table, rows, ("ax", "ay", "az"), 50)
     # Near 0 is an acceleration with gravity taken out, which says nothing of the unit.
-    if len(names) == 3 and (0.8 < gravity < 1.2 or gravity > GRAVITY_RANGE_M_S2[1]):
-        unit = likely_unit("ax", gravity, STANDARD_GRAVITY, "g mg")
-        _refuse(table, names, f"give a gravity of {gravity:.3g}", unit, "m/s2")
+    if len(names) == 3 and (0.8 < gravity < 1.2 or gravity > units.GRAVITY_RANGE_M_S2[1]):
+        _refuse(
+            table, names, f"give a gravity of {gravity:.3g}", "m/s2 g mg", gravity / units.STANDARD_GRAVITY
+        )
 
     names, turn = _unlabelled_length(table, rows, ("gx", "gy", "gz"), 99)
-    if turn > MAX_TURN_RAD_S:
-        _refuse(table, names, f"reach {turn:.3g}", "deg/s", "rad/s")
+    if turn > units.MAX_TURN_RAD_S:
+        _refuse(table, names, f"reach {turn:.3g}", "rad/s deg/s")
 
 
 def check_pressure(table: Table, rows: Columns) -> None:
     check_time(table, rows, MAX_PRESSURE_STEP_S)
-    low, high = PRESSURE_RANGE_HPA
-    hpa = float(np.median(rows["hpa"]))
-    if low <= hpa <= high:
-        return
-    number = hpa * table.divisor("hpa")
-    unit = likely_unit("hpa", number, 1000, "hPa Pa kPa bar")
-    if low <= number / UNITS["hpa"][unit.lower()] <= high:
-        raise UserError(
-            f"{table.where}: the pressure is about {number:.6g}, which looks like {unit}. "
-            f"Name the column 'pressure [{unit}]'."
-        )
-    raise UserError(
-        f"{table.where}: {hpa:.6g} hPa is not the air's pressure. Give the barometer's own reading, "
-        "such as 1013.25, not a height or a difference."
-    )
-
-
-def check_anchors(table: Table, rows: Columns) -> None:
-    _check_poses(table, rows, math.inf)
-
-
-def check_odometry(table: Table, rows: Columns) -> None:
-    _check_poses(table, rows, MAX_MOTION_STEP_S)
+    (low, high), hpa = units.PRESSURE_RANGE_HPA, float(np.median(rows["hpa"]))
+    if not low <= hpa <= high:
+        number = hpa * table.divisor("hpa")
+        unit = _likely_unit("hpa", ["hPa", "Pa", "kPa", "bar"], number / 1000)
+        if low <= number / units.UNITS["hpa"][unit.lower()] <= high:
+            cure = f"It looks like {unit}. Name the column 'pressure [{unit}]'."
+        else:
+            cure = "Give the barometer's own reading, such as 1013.25, not a height or a difference."
+        raise UserError(f"{table.where}: {hpa:.6g} hPa is not the air's pressure. {cure}")
 
 
 def check_truth(table: Table, rows: Columns) -> None:
     # Waypoints may be far apart in time, so long steps only count against the unit at a snail's pace.
-    _check_poses(table, rows, MAX_MOTION_STEP_S if _speed(rows) < SPEED_RANGE_M_S[0] else math.inf)
+    check_poses(table, rows, MAX_MOTION_STEP_S if _speed(rows) < SPEED_RANGE_M_S[0] else math.inf)
 
 
-def _check_poses(table: Table, rows: Columns, max_step_s: float) -> None:
+def check_poses(table: Table, rows: Columns, max_step_s: float = MAX_MOTION_STEP_S) -> None:
     check_time(table, rows, max_step_s)
     names = [name for name in "xy" if not table.columns[name].unit]
     if names and (speed := _speed(rows)) > SPEED_RANGE_M_S[1]:
-        _refuse(table, names, f"change by {speed:.3g} a second", likely_unit("x", speed, 0.5, "cm mm"), "m")
+        _refuse(table, names, f"change by {speed:.3g} a second", "m cm mm", speed / 0.5)
     if "heading" in rows and not table.columns["heading"].unit:
         largest = float(np.abs(np.nan_to_num(rows["heading"])).max())
         # Radians that were never wrapped grow large too, but they turn as the path does.
-        if largest > MAX_WRAPPED_RAD and follows_path(rows, 1) <= follows_path(rows, math.radians(1)):
-            _refuse(table, ["heading"], f"reaches {largest:.4g}", "deg", "rad")
+        if largest > units.MAX_WRAPPED_RAD and follows_path(rows, 1) <= follows_path(rows, math.radians(1)):
+            _refuse(table, ["heading"], f"reaches {largest:.4g}", "rad degrees")
 
 
 def _speed(rows: Columns) -> float:
-    """The median speed while moving; NaN if there is too little motion to tell."""
-    speeds = np.hypot(np.diff(rows["x"]), np.diff(rows["y"])) / np.diff(rows["t"])
-    moving = speeds[speeds > 0]
-    return float(np.median(moving)) if len(moving) >= MIN_STEPS_TO_JUDGE else math.nan
+    return _usual(np.hypot(np.diff(rows["x"]), np.diff(rows["y"])) / np.diff(rows["t"]))
+
+
+def _usual(changes: np.ndarray) -> float:
+    """The median of those above zero; NaN if there are too few to tell."""
+    return float(np.median(changes[changes > 0])) if (changes > 0).sum() >= MIN_STEPS_TO_JUDGE else math.nan
 
 
 def follows_path(rows: Columns, radians_per_unit: float) -> float:
@@ -132,9 +107,8 @@ def follows_path(rows: Columns, radians_per_unit: float) -> float:
     # Doubling the angle makes reversing agree with driving forwards.
     agreement = np.exp(2j * (np.angle(steps) - radians_per_unit * rows["heading"][1:]))
     # The cap keeps a jump, such as one between two sampled blocks, from outweighing the rest.
-    weights = np.minimum(
-        np.abs(steps), SPEED_RANGE_M_S[1] * np.median(np.diff(rows["t"])) if len(steps) else 0
-    )
+    longest_m = SPEED_RANGE_M_S[1] * np.median(np.diff(rows["t"])) if len(steps) else 0
+    weights = np.minimum(np.abs(steps), longest_m)
     return round(float(np.abs(np.nansum(weights * agreement)) / (weights.sum() or 1)), 2)
 
 
@@ -148,9 +122,19 @@ def _unlabelled_length(
     return names, float(np.percentile(lengths, percentile)) if len(lengths) else math.nan
 
 
-def _refuse(table: Table, names: Sequence[str], symptom: str, likely: str, ours: str) -> NoReturn:
-    words = {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds", "deg": "degrees", "T": "tesla"}
+def _likely_unit(column: str, candidates: list[str], times_usual: float) -> str:
+    """The unit in which a usual value would be written as about this many times itself."""
+    sizes = {unit: units.UNITS[column][unit.lower()] for unit in candidates}
+    return min(sizes, key=lambda unit: abs(math.log((abs(times_usual) or 1) / sizes[unit])))
+
+
+def _refuse(
+    table: Table, names: Sequence[str], symptom: str, choices: str, times_usual: float = 1
+) -> NoReturn:
+    """`choices` lists our unit, and then those that it may have been mistaken for."""
+    ours, *others = choices.split()
+    likely = _likely_unit(names[0], others, times_usual)
     raise UserError(
-        f"{table.where}: {', '.join(names)} {symptom}, which looks like {words.get(likely, likely)}. "
+        f"{table.where}: {', '.join(names)} {symptom}, which looks like {likely}. "
         f"Name the unit in the header, as in '{names[0]} [{likely}]' or '{names[0]} [{ours}]'."
     )

@@ -46,9 +46,3 @@ UNITS = {
 def unit_in(cell: str) -> str:
     """A unit as `UNITS` spells it: `[m/s²]` is `m/s2`."""
     return re.sub(r"[\s^()\[\]]", "", plain(cell)).replace("_", "/")
-
-
-def likely_unit(column: str, value: float, usual: float, candidates: str) -> str:
-    """Of the units that `candidates` lists, the one in which `value` comes nearest to our `usual` one."""
-    sizes = {unit: usual * UNITS[column][unit_in(unit)] for unit in candidates.split()}
-    return min(sizes, key=lambda unit: abs(math.log((abs(value) or 1) / sizes[unit])))

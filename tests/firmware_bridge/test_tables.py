@@ -293,6 +293,9 @@ def test_a_header_too_wide_to_pad_rows_to_is_refused(read):
         "31.01.2026 13:05:09,025",
         "31/01/2026 13:05:09.025",
         "1/31/2026 1:05:09.025 PM",
+        "31 Jan 2026 13:05:09.025 GMT",
+        "January 31, 2026 1:05:09.025 p.m.",
+        "2026-01-31_14:05:09.025 UTC+1",
     ],
 )
 def test_dates_and_times_are_unix_seconds(read, cell):
@@ -310,6 +313,9 @@ def test_any_iso_time_is_read_as_python_reads_it(time, minutes):
     ("text", "message"),
     [
         ("t,mx,my,mz\n01/02/2026 10:00:00,24,18,-40", "more than one date"),
+        ("t,mx,my,mz\n01/02/2026 10:00:00 a.m.,24,18,-40", "more than one date"),
+        ("t,mx,my,mz\n26-01-13 10:00:00,24,18,-40", "more than one date"),
+        ("t,mx,my,mz\n2026-01-31 10:00:00 IST,24,18,-40", r"\+01:00"),
         ("t,mx,my,mz\n2026-02-30 10:00:00,24,18,-40", "not on the calendar"),
         ("t,mx,my,mz\n05:09.3,24,18,-40", "is not a time"),
         ("time,seconds_elapsed,z,y,x\n1767261600000000000,0,9.8,0,0", "import Magnetometer.csv"),
