@@ -1,1 +1,1 @@
-"""Time and the outside: engine, tracker, surveys, MQTT, the service and the command line."""
+"""The estimator and all that is around it: surveys, mapping, MQTT, updates and the command line."""

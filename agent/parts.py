@@ -1,4 +1,4 @@
-"""The parts that a configuration asks for."""
+"""Which parts run beside the estimator, such as updates, the recorder and each output format."""
 
 from typing import TYPE_CHECKING
 

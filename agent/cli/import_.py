@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from agent.cli.options import NEW_PATH, force_option, json_option
+from agent.cli.options import NEW_PATH, force_option, json_option, settings_option
 
 
 @click.command("import", epilog="Example: wayfix import manifest.csv -o lab.survey")
@@ -11,9 +11,7 @@ from agent.cli.options import NEW_PATH, force_option, json_option
 @click.option("-o", "--output", required=True, type=NEW_PATH, help="The survey folder to make.")
 @click.option("--add", is_flag=True, help="Add the takes to an existing survey, in its frame.")
 @click.option("--visit", help="The visit on which a bag was recorded.")
-@click.option(
-    "--option", "options", multiple=True, metavar="KEY=VALUE", help="A bag's setting, such as pose_topic=/tf."
-)
+@settings_option("A bag's setting, such as pose_topic=/tf.")
 @click.option(
     "--same-frame", is_flag=True, help="The two surveys measure from one origin, along the same axes."
 )
@@ -25,7 +23,7 @@ def import_(
     output: Path,
     add: bool,
     visit: str | None,
-    options: tuple[str, ...],
+    options: dict[str, str],
     same_frame: bool,
     prefix: str,
     force: bool,
@@ -64,9 +62,8 @@ def import_(
         with new_survey(output, force, original.frame) as survey:
             summary = copy_survey(original, survey, prefix)
     else:
-        settings = dict(option.partition("=")[::2] for option in options)
         manifest = (
-            Manifest([bag_as_take(source, visit, settings)]) if is_bag(source) else read_manifest(source)
+            Manifest([bag_as_take(source, visit, options)]) if is_bag(source) else read_manifest(source)
         )
         with extend_survey(output) if add else new_survey(output, force, manifest.frame) as survey:
             summary = import_takes(manifest, survey)

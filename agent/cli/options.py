@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -22,6 +23,17 @@ seed_option = click.option(
 )
 smooth_option = click.option("--smooth", is_flag=True, help="Let each fix also use what came after it.")
 no_tracker_option = click.option("--no-tracker", is_flag=True, help="Give each window's own answer.")
+
+
+def settings_option(help: str) -> Callable[[Callable], Callable]:
+    """`--option KEY=VALUE`, which may be repeated. The command gets them as the dictionary `options`."""
+    return click.option("--option", "options", multiple=True, metavar="KEY=VALUE", callback=_pairs, help=help)
+
+
+def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    if wrong := [text for text in texts if "=" not in text]:
+        raise click.BadParameter(f"{wrong[0]!r} has no value. Write it as {wrong[0]}=VALUE.")
+    return dict(text.split("=", 1) for text in texts)
 
 
 def refuse_smoothing_untracked(smooth: bool, no_tracker: bool) -> None:

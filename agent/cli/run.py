@@ -11,11 +11,11 @@ def run(config_file: Path | None) -> None:
     """Read the sensors and publish fixes over MQTT, until stopped. SIGHUP reloads the configuration."""
     from agent.runtime.signals import Signals
 
-    signals = Signals()
+    signals = Signals()  # before the slow imports, so that a signal during them is not fatal
 
     from agent.runtime.lean import give_large_blocks_back
 
-    give_large_blocks_back()
+    give_large_blocks_back()  # before anything large is allocated
 
     from agent.config import find_config
     from agent.daemon import serve

@@ -206,7 +206,7 @@ def relabel(folder: Path, number: int, **changes: Any) -> None:
 @click.pass_obj
 def anchor(folder: Path, number: int, moment: str, **where: Any) -> None:
     """Say where a moving take was at one moment."""
-    from agent.survey.anchoring import add_anchor
+    from agent.survey.anchor_editing import add_anchor
     from agent.survey.store import Survey
 
     try:
@@ -236,7 +236,7 @@ def anchors(folder: Path) -> None:
 @click.pass_obj
 def unanchor(folder: Path, number: int, which: tuple[int, ...]) -> None:
     """Remove anchors of a take, by their numbers in `anchors`."""
-    from agent.survey.anchoring import remove_anchors
+    from agent.survey.anchor_editing import remove_anchors
     from agent.survey.store import Survey
 
     click.echo(remove_anchors(Survey.open(folder), number, list(which)))

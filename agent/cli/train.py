@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from agent.cli.options import FOLDER, NEW_PATH, force_option, reserve_output, seed_option
+from agent.cli.options import FOLDER, NEW_PATH, force_option, reserve_output, seed_option, settings_option
 
 
 @click.command(epilog="Example: wayfix train lab.survey -o lab.bundle")
@@ -14,7 +14,7 @@ from agent.cli.options import FOLDER, NEW_PATH, force_option, reserve_output, se
     default="wayfix",
     show_default=True,
 )
-@click.option("--option", "options", multiple=True, metavar="KEY=VALUE", help="A method's own setting.")
+@settings_option("A method's own setting.")
 @click.option("--report", type=NEW_PATH, metavar="FILE.html", help="Default: the bundle's name and .html.")
 @click.option("--no-report", is_flag=True, help="Skip the report, and the time that it takes.")
 @seed_option
@@ -23,7 +23,7 @@ def train(
     survey: Path,
     output: Path,
     method: str,
-    options: tuple[str, ...],
+    options: dict[str, str],
     report: Path | None,
     no_report: bool,
     seed: int,
@@ -43,7 +43,7 @@ def train(
     report = report or output.with_name(f"{output.name}.html")
     if not no_report:
         check_writable(report)
-    job = Job(seed, dict(option.partition("=")[::2] for option in options), progress=progress)
+    job = Job(seed, options, progress=progress)
     trained = train_survey(Survey.open(survey), method, job)
     data = pack(trained.bundle)
     write_atomically(output, data)

@@ -29,7 +29,7 @@ MAX_TAKE_S = 7 * 24 * 3600
 ANCHOR_SLACK_S = 60.0  # a take's only anchor may come before a slow sensor's first reading
 AUXILIARY_KINDS = (*LABEL_KINDS, *kinds_giving(Odometry, Pressure))  # they recognise no place
 
-Spans = dict[str, tuple[float, float]]
+Spans = dict[str, tuple[float, float]]  # the first and last time of each sensor or kind of label
 
 
 def import_takes(manifest: Manifest, survey: Survey) -> Summary:
@@ -43,11 +43,12 @@ def import_takes(manifest: Manifest, survey: Survey) -> Summary:
 
 
 def _import_take(listed: ListedTake, survey: Survey, summary: Summary) -> None:
-    spans: Spans = {}
+    spans: Spans = {}  # filled as the chunks are read
     sensors = [file for file in listed.files if file.stream.kind not in AUXILIARY_KINDS]
     logs = [_checked_chunks(file, summary, spans, sensors) for file in listed.files]
     chunks: Iterable[tuple[Stream, Chunk]] = heapq.merge(*logs, key=lambda item: item[1].t)
     first = next(iter(chunks))
+    # MCAP has no negative times, so a take that begins before 0 is stored with an offset.
     first_t = math.floor(first[1].t - MAX_CHUNK_SPAN_S) if first[1].t < 0 else 0
     info = TakeInfo(
         listed.visit, listed.name, listed.point, listed.place, listed.simulated, first_t, listed.floor

@@ -31,10 +31,6 @@ def load_plans(survey_folder: Path) -> dict[str, Plan]:
     return {floor: plan for floor, plan in map(_read, paths) if plan}
 
 
-def load_plan(survey_folder: Path) -> Plan | None:
-    return load_plans(survey_folder).get("")
-
-
 def save_plan(plan: Plan, survey_folder: Path, floor: str = "") -> str:
     """Returns the floor as the survey spells it."""
     arrays = plan.as_arrays()

@@ -15,7 +15,7 @@ from agent.survey.recording.session import Session, open_session
 from agent.survey.route import Point
 from agent.survey.store import REMOVED, Survey, take_number
 from agent.tools.view.edits import Edits
-from agent.tools.view.shelf import Shelf
+from agent.tools.view.take_list import TakeList
 from firmware_bridge.errors import UserError
 
 MAX_DELAY_S = 10.0  # the page gives up a little later, and nothing may begin after it has said so
@@ -46,7 +46,7 @@ class Desk:
     def __init__(self, survey: Survey, config_file: Path) -> None:
         self._survey, self._config_file = survey, config_file
         self._config = load_config(config_file)
-        self._shelf, self._edits = Shelf(survey), Edits(survey, config_file)
+        self._take_list, self._edits = TakeList(survey), Edits(survey, config_file)
         self._session: Session | None = None
         self._held = ExitStack()
         self._lock = threading.RLock()
@@ -57,7 +57,7 @@ class Desk:
         session = self._session
         progress = session and session.progress()
         return {
-            "revision": f"{self._revision()} {self._shelf.revision()}",
+            "revision": f"{self._revision()} {self._take_list.revision()}",
             "sensors": session and session.health(),
             "obstacles": session.obstacles() if session and not progress else [],
             "progress": progress,
@@ -65,13 +65,13 @@ class Desk:
         }
 
     def contents(self) -> dict[str, Any]:
-        revision, (shelf_revision, takes) = self._revision(), self._shelf.takes()
+        revision, (list_revision, takes) = self._revision(), self._take_list.takes()
         if self._session:  # only we can be recording, and the state shows that
             takes = [take for take in takes if not take.get("is_growing")]
         with suppress(UserError, OSError):  # it may be half saved in an editor
             self._config = load_config(self._config_file)
         return {
-            "revision": f"{revision} {shelf_revision}",
+            "revision": f"{revision} {list_revision}",
             "folder": self._survey.folder.resolve().name,
             "takes": takes,
             "removed": [

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent.config import Spot
-from agent.survey import anchoring, editing
+from agent.survey import anchor_editing, editing
 from agent.survey.route import Point
 from agent.survey.store import Survey
 from agent.tools.view import zone_file
@@ -63,11 +63,11 @@ class Edits:
 
     def add_anchor(self, number: int, t: float, spot: Spot) -> str:
         with self._relabelling(number, "anchoring"):
-            return anchoring.add_anchor(self._survey, number, t, spot)
+            return anchor_editing.add_anchor(self._survey, number, t, spot)
 
     def remove_anchor(self, number: int, anchor: int) -> str:
         with self._relabelling(number, "unanchoring"):
-            return anchoring.remove_anchors(self._survey, number, [anchor])
+            return anchor_editing.remove_anchors(self._survey, number, [anchor])
 
     def remove(self, number: int) -> str:
         editing.remove(self._survey, [number])

@@ -20,7 +20,7 @@ from agent.mapping.report.next_places import suggest
 from agent.mapping.report.page import render
 from agent.mapping.report.places import unjudged, worst_places
 from agent.mapping.report.sensors import measure_contributions, sensors_of
-from agent.survey.plans import load_plan
+from agent.survey.plans import load_plans
 from agent.survey.store import Survey
 from firmware_bridge.readings import Pressure
 from models.bundle_file import load_bundle
@@ -421,7 +421,7 @@ def test_the_worst_and_the_unjudged_places_can_be_read_off_the_map(page, finding
 
 
 def test_suggestions_keep_to_the_free_floor(small_site, simulated):
-    plan, places = load_plan(small_site.survey), np.array(simulated.result["survey_next"])
+    plan, places = load_plans(small_site.survey)[""], np.array(simulated.result["survey_next"])
     assert plan.look_up(plan.floor, places, beyond=False).all()
     assert clearance_m(plan, places).min() > 0.2
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from agent.config import Spot, Stream
-from agent.survey.anchoring import add_anchor, remove_anchors
+from agent.survey.anchor_editing import add_anchor, remove_anchors
 from agent.survey.anchors import Anchor
 from agent.survey.listing import entry_of
 from agent.survey.reckoning import DeadReckoning

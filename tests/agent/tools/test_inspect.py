@@ -14,6 +14,10 @@ from tests.support.standing import address, write_scans
 from tests.support.wifi_csi import NEIGHBOUR, channel, encoder
 
 
+def test_a_setting_without_a_value_is_refused(tmp_path):
+    assert "rate_hz=VALUE" in wayfix("inspect", tmp_path, "--option", "rate_hz", check=False).stderr
+
+
 def test_a_log_gives_its_rate_antennas_losses_and_a_plot(tmp_path):
     encode = encoder("intel5300").encode
     packets = [encode(channel(30, 3, 1 + n % 2, n), 10_000 * n, n, NEIGHBOUR) for n in range(102) if n != 50]

@@ -16,7 +16,7 @@ MAX_SKETCH_POINTS = 3000
 GROWING = "growing"
 
 
-class Shelf:
+class TakeList:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._entries: dict[tuple[Path, int, int], dict[str, Any]] = {}
