@@ -19,6 +19,7 @@ from firmware_bridge.devices.intel5300.encode import split_records
 from firmware_bridge.devices.intel5300.records import TIMESTAMP
 from firmware_bridge.devices.nr import transmit
 from firmware_bridge.devices.nr.raster import FROM_CENTRE, PERIOD_S, Carrier, Tuning
+from firmware_bridge.devices.witmotion.protocol import USUAL_MAGNETOMETER
 from firmware_bridge.simulator import cell
 from firmware_bridge.simulator.paths import Trajectory
 from firmware_bridge.simulator.rig import Sensors
@@ -110,7 +111,7 @@ def _witmotion(folder: Path, sent: Sent) -> Iterator[Plug]:
         sensor._burst = bytes  # its own readings end; it still answers commands
         sensor._send(records)
 
-    with FakeWitMotion(baud=115200) as sensor:
+    with FakeWitMotion(baud=115200, magnetometer=USUAL_MAGNETOMETER) as sensor:  # the simulator's
         table = f'[[sensor]]\nkind = "witmotion"\nport = "{sensor.port}"\nbaud = 115200\n'
         yield Plug(table, [(chunk.t, partial(send, chunk.data)) for chunk in sent.chunks])
 

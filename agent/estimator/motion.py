@@ -20,7 +20,7 @@ from agent.estimator.constants import (
 )
 from models.motion import MotionModel
 from models.motion.path import Path
-from models.site.poses import NO_STEP, Pose, all_after, pose_after, step_to, stepped
+from models.site.poses import NO_STEP, Pose, all_after, cos_sin, pose_after, step_to, stepped
 
 # A carried body is simulated in steps of this length, so that it spreads alike at any rate of fixes.
 SUBSTEP_S, MOST_SUBSTEPS = 0.1, 100
@@ -137,7 +137,8 @@ def _reckon(
         scale, course = 1 + biases[0] * p[SCALE], p[HEADING] + biases[1] * p[COURSE]
         turn = step[2] + biases[2] * p[DRIFT] * travel_m + sigmas[1] * n[2]
         own = scale * step[0] + sigmas[0] * n[0], scale * step[1] + sigmas[0] * n[1], turn
-        x, y, p[HEADING] = stepped((p[X], p[Y], p[HEADING]), math.cos(course), math.sin(course), own)
+        cos, sin = cos_sin(course)
+        x, y, p[HEADING] = stepped((p[X], p[Y], p[HEADING]), cos, sin, own)
         p[X], p[Y], p[VX], p[VY] = x, y, (x - p[X]) / elapsed_s, (y - p[Y]) / elapsed_s
         for bias in range(3):
             p[SCALE + bias] = kept * p[SCALE + bias] + renewed * n[3 + bias]

@@ -6,8 +6,6 @@ This needs no readings, so it holds for a parked body, for every floor and for a
 from collections import Counter, defaultdict
 
 import numpy as np
-from scipy.ndimage import maximum_filter
-from scipy.spatial import KDTree
 
 from agent.estimator.displacement import TOLERATED_SHIFT_M, Displacement, Spot
 from models.bundle import MARKS, SURVEYED, TRAINED_ON, Bundle
@@ -63,9 +61,16 @@ def _shift_onto(old: np.ndarray, new: np.ndarray) -> complex:
     """Each new place votes for every shift that would lay an old one on it. 0 unless one clearly wins."""
     new, middle = new[:: 1 + len(new) // SAMPLED_PLACES], round(SEARCHED_M / STEP_M)
     votes = np.zeros((len(new), 2 * middle + 1, 2 * middle + 1), bool)
-    for row, near in enumerate(KDTree(old, balanced_tree=False).query_ball_point(new, SEARCHED_M)):
-        votes[row, *(middle + np.rint((new[row] - old[near]) / STEP_M).astype(int)).T] = True
-    shares = maximum_filter(votes, (1, 3, 3)).mean(axis=0)
+    # Without SciPy's trees and filters, whose import would add 11 MB to the running agent.
+    old = np.sort(old @ (1, 1j))  # by x
+    for row, place in enumerate(new @ (1, 1j)):
+        shifts = place - old[slice(*old.searchsorted([place - SEARCHED_M, place + SEARCHED_M]))]
+        steps = np.rint(shifts[abs(shifts) <= SEARCHED_M] / STEP_M)
+        votes[row, middle + steps.real.astype(int), middle + steps.imag.astype(int)] = True
+    for along in (votes, votes.mT):  # a vote counts for its neighbours too
+        along[:, 1:] |= along[:, :-1]
+        along[:, :-1] |= along[:, 1:]
+    shares = votes.mean(axis=0)
     if shares.max() < max(ON_ROUTES, shares[middle, middle] + CLEARLY_MORE):
         return 0j
     return STEP_M * complex(*np.argwhere(shares == shares.max()).mean(axis=0) - middle)

@@ -13,6 +13,8 @@ import math
 import numba
 import numpy as np
 
+from models.site.poses import cos_sin
+
 OTHER_SENSOR = 0.3  # the prior chance of an offset
 OFFSET_UT = 6.0  # its prior spread on each axis
 SKEW, MOST_SKEW = 5, 0.97  # the map's channels from this one on are a and b
@@ -47,7 +49,7 @@ def match(
     for i in range(len(mapped)):
         m, place = memory[i], mapped[i]
         level, vertical = place[3] ** 2, place[4] ** 2
-        facing = complex(math.cos(heading[i]), -math.sin(heading[i])) if uses_heading else 0j
+        facing = complex(*cos_sin(-heading[i])) if uses_heading else 0j
         x, y, z = _misfit(field_ut, place, facing, m)
         skew = level * complex(place[SKEW], place[SKEW + 1]) * facing * facing if len(place) > SKEW else 0j
         own_x, own_y = (x, y) if uses_heading else (level_ut - math.sqrt(place[0] ** 2 + place[1] ** 2), 0.0)
