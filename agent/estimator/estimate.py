@@ -159,10 +159,11 @@ def _groups(pose: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarra
 @numba.njit(cache=True, error_model="numpy", fastmath={"reassoc"})
 def _describe(pose: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> tuple[float, ...]:
     """The chosen particles' geometric median, mean direction and covariance."""
-    count = len(weight)
-    px, py, heading, w = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
-    for i in range(count):  # columns of their own, so that the loops below work on whole vectors
-        px[i], py[i], heading[i], w[i] = pose[i, 0], pose[i, 1], pose[i, 2], weight[i] * chosen[i]
+    px, py, heading, w = np.empty(len(pose)), np.empty(len(pose)), np.empty(len(pose)), np.empty(len(pose))
+    count = 0
+    for i in range(len(pose)):  # columns of their own, so that the loops below work on whole vectors
+        px[count], py[count], heading[count], w[count] = pose[i, 0], pose[i, 1], pose[i, 2], weight[i]
+        count += chosen[i]
     total = x = y = cos = sin = 0.0
     for i in range(count):
         own_cos, own_sin = cos_sin(heading[i])

@@ -42,7 +42,8 @@ class Grid:
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         """Steps from node to node, which deflate to almost nothing."""
-        steps = np.diff(self.cells, axis=0, prepend=0).astype(np.int32)
+        steps = np.diff(self.cells, axis=0, prepend=0)
+        steps = steps.astype(np.int16 if np.abs(steps).max() < 1 << 15 else np.int32)  # the agent holds them
         return {"grid_steps": steps, "grid_frame": np.array([*self.origin, self.step_m])}
 
     def __len__(self) -> int:

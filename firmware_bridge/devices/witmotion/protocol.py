@@ -4,6 +4,7 @@ import math
 import struct
 from collections import Counter
 from enum import IntEnum
+from functools import cache
 
 from firmware_bridge.logs.units import STANDARD_GRAVITY
 
@@ -72,18 +73,15 @@ class Framer:
     """Finds whole frames in a stream, through noise and cuts. It never holds more than one frame back."""
 
     def __init__(self, family: Family, dropped: Counter[str]) -> None:
-        self._size, self._answer_size, self._dropped = int(family), min(family, Family.BLE), dropped
+        self._sizes, self._dropped = _frame_sizes(family), dropped
         self._is_frame = _is_standard_frame if family is Family.STANDARD else _is_ble_frame
         self._rest = b""
         self._in_step = False  # a stream may be joined in mid-frame, which is no loss
 
     def feed(self, data: bytes, last: bool = False) -> list[bytes]:
         data = self._rest + data
-        frames, at = [], 0
-        while at + 1 < len(data):
-            end = at + (self._answer_size if data[at + 1] == Frame.BLE_REGISTERS else self._size)
-            if end > len(data):
-                break
+        frames, at, length = [], 0, len(data)
+        while at + 1 < length and (end := at + self._sizes[data[at + 1]]) <= length:
             whole = self._is_frame(data, at, end)
             if whole is None and not last:
                 break
@@ -104,6 +102,12 @@ class Framer:
         if self._in_step:
             self._dropped[BROKEN_FRAME] += 1
         self._in_step = False
+
+
+@cache
+def _frame_sizes(family: Family) -> bytes:
+    """By a frame's second byte. An answer carries no date."""
+    return bytes(min(family, Family.BLE) if kind == Frame.BLE_REGISTERS else family for kind in range(256))
 
 
 def _is_standard_frame(data: bytes, at: int, end: int) -> bool:
