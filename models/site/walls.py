@@ -15,11 +15,12 @@ _in_pixels = njit(in_pixels)
 
 class Walls:
     def __init__(self, atlas: Atlas, plans: Mapping[str, Plan]) -> None:
-        self._floors = []  # each one's walls, their frame, and the x between which it lies
+        # Each one's walls, their frame, and the x between which it lies.
+        self._floors: list[tuple[np.ndarray, tuple, float, float]] = []
         for number, floor in enumerate(atlas.floors):
             if (plan := plans.get(floor.name)) and plan.walls is not None:
                 frame = replace(plan, origin=tuple(np.add(plan.origin, (*floor.shift, 0)))).pixel_frame
-                self._floors.append((plan.walls, frame, *atlas.edges[number : number + 2].tolist()))
+                self._floors.append((plan.walls, frame, atlas.edges[number], atlas.edges[number + 1]))
 
     def __bool__(self) -> bool:
         return bool(self._floors)

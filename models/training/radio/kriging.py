@@ -34,7 +34,7 @@ def krige(
     np.minimum.at(weakest, levels.indices, levels.data)
     faint = np.where(is_strength, weakest, levels.sum(axis=0) / np.maximum((levels > 0).sum(axis=0), 1))
 
-    tree, by_node = KDTree(places), [np.empty(0)] * len(grid)
+    tree, by_node = KDTree(places), [np.empty((3, 0))] * len(grid)
     for nodes in tiles_of(grid.positions, max(TILE_LENGTHS * length_m, 4 * grid.step_m)):
         queries = grid.positions[nodes]
         near = np.atleast_1d(tree.query(queries.mean(axis=0), min(NEIGHBOURS, len(places)))[1])
