@@ -23,7 +23,7 @@ MIN_COVERED_SHARE, MIN_INSTANTS = 0.25, 5
 STANDING_S, PASSING_S = 30.0, 0.9  # of a standing take; more adds little
 # Senses are weighed on this share of that, and a weight changes only if the error falls clearly.
 WEIGHING_SHARE, WEIGHING_MOVING_S, WEIGHING_STANDING_S = 0.5, 40.0, 4.0
-WEIGHING_ON_FOOT_HZ = 2.0  # the model does not depend on the rate of fixes, and walkers' readings are slow
+WEIGHING_ON_FOOT_HZ = 2.0  # the mean error hardly depends on it. The radius does, so `judge` does not use it
 MIN_GAIN, MIN_GAIN_M = 0.03, 0.005
 # Most weights do no good, so one is tried on a quarter of the trials at a time. It is given up when its gain
 # so far, in standard errors, is under these: the rest would hardly ever lift it to the 1 that it needs.
