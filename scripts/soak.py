@@ -26,6 +26,7 @@ from agent.runtime.agent import Agent
 from agent.runtime.feed import Feed
 from agent.tools.demo.robot import Cable
 from firmware_bridge.device import Chunk
+from firmware_bridge.logs.tables import table_chunk
 from firmware_bridge.simulator.hospital.building import DEFAULT_AREA_M2, DEFAULT_FLOORS, Hospital
 from firmware_bridge.simulator.hospital.journey import Journey
 from firmware_bridge.simulator.hospital.rig import HospitalRig
@@ -66,10 +67,16 @@ def record(hospital: Hospital, visit: int, number: int, path: Journey) -> tuple[
 class Fault:
     kind: str
     until: float
+    stream: str
     held: list[Chunk] = field(default_factory=list)
 
     def spoil(self, chunk: Chunk, rng: np.random.Generator) -> list[Chunk]:
         match self.kind:
+            case "stuck" if self.stream == "odometry":  # its publisher goes on stamping the last pose
+                self.held = self.held or [chunk]
+                t, frozen = json.loads(chunk.data)["t"], json.loads(self.held[0].data)
+                poses = {axis: frozen[axis][-1:] * len(t) for axis in ("x", "y", "heading")}
+                return [Chunk(chunk.t, table_chunk(t=t, **poses).data)]
             case "stuck":
                 self.held = self.held or [chunk]
                 return [Chunk(chunk.t, self.held[0].data)]
@@ -109,7 +116,8 @@ def soak(
             tick = next(ticks)
             counts["carried off"], carried_t = counts["carried off"] + 1, now
         if rng.random() < PERIOD_S / MEAN_FAULT_GAP_S:
-            faults[rng.choice(list(feeds))] = Fault(rng.choice(FAULTS), now + rng.uniform(*FAULT_S))
+            stream = rng.choice(list(feeds))
+            faults[stream] = Fault(rng.choice(FAULTS), now + rng.uniform(*FAULT_S), stream)
             counts["faults"] += 1
         truth, floor, sent = tick
         for name, chunk in sent:

@@ -3,7 +3,8 @@
 # Where the body is. Rates are chances for each second, so that nothing depends on the rate of fixes.
 UNSURVEYED = 0.2  # the chance of being somewhere unsurveyed, at the start or after being carried off
 CARRIED_OFF_PER_S = 1e-3  # while moving: lifted, towed, or simply lost
-NUDGED_PER_S, NUDGE = 0.05, (0.4, 0.4, 0.15)  # a bump or a skid, and its spread in m, m and rad
+NUDGED_PER_S, NUDGE_M = 0.05, 0.4  # a bump or a skid, and its spread
+UNSEEN_RAD_PER_M = 0.4  # a move that dead reckoning missed turns the body, too
 LEAVES_PER_S, RETURNS_PER_S = 2e-3, 5e-3  # to and from somewhere unsurveyed
 PASSES_PER_S = 0.2  # through stairs or a lift, while at its entrance
 STILL_ON_STAIRS = 0.5  # the chance of that, when steps lead out of their entrance
@@ -36,13 +37,13 @@ SLIPS_ONE_IN, SLIP_FACTOR = 20, 4.0  # wheels and feet slip now and then, by far
 GYROSCOPE_SHARE = 0.8  # of a turn, if it has agreed with the wheels
 
 # A carried body. Each is a standard deviation after one second.
-WANDER = 0.15  # of the distance that the usual speed covers in it
 TURN_RAD, TURN_WITH_GYROSCOPE_RAD = 0.6, 0.04
 
 # Particles. These trade CPU for sampling error, and are no part of the model.
 FEWEST_SEARCHING, MOST_SEARCHING = 3000, 40_000
 NEWCOMER_SHARE = 0.1
 RIVAL_SHARE = 0.15  # kept for whatever lies outside the strongest hypothesis, however faint
+KEPT_SHARE = 0.9  # of their number, at a resampling: a cloud looks small before its headings are sorted out
 COASTED_RADII, LONGEST_COASTED_M = 0.25, 1.0  # the travel for which particles may wait for a measurement
 NEGLIGIBLE = 1e-4  # newcomers that would weigh less than this against the track are not drawn
 

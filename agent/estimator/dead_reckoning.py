@@ -15,6 +15,7 @@ from models.site.poses import Pose, step_to
 # Wheels that creep less than this from where they last moved are standing; so is a hand that sways less.
 MIN_TRAVEL_M, MIN_TURN_RAD, MIN_TURN_ON_FOOT_RAD = 0.002, 0.005, 0.1
 GYROSCOPE_MEMORY_S = 30.0  # of its bias, and of its agreement with the wheels
+DISPUTE_MEMORY_S = 1.0  # about as long as a turn takes
 
 
 class DeadReckoning:
@@ -25,9 +26,8 @@ class DeadReckoning:
         self._driven_to: Pose | None = None
         self._walked_to: Pose | None = None
         self._last_now = self._bias_rad_s = 0.0
-        self._both = self._apart = (
-            0.0  # faded sums of the two turns' product, and of their squared difference
-        )
+        # Faded sums: of the two turns' product, of their squared difference, and of their recent difference.
+        self._both = self._apart = self._dispute_rad = 0.0
 
     def take_over(self, previous: "DeadReckoning") -> None:
         if previous._model.lever_m == self._model.lever_m:
@@ -79,12 +79,19 @@ class DeadReckoning:
         is_standing = math.hypot(step[0], step[1]) < MIN_TRAVEL_M and abs(step[2]) < MIN_TURN_RAD
         if not (is_standing and self._driven_to):
             self._driven_to = pose
+        dispute_rad2 = 0.0
         if (sensed := self.gyroscope_turn(start, now)) is not None:
-            step = (step[0], step[1], self._fused_turn(0.0 if is_standing else step[2], sensed, now - start))
-        return None if is_standing else Reckoned(self._model, step, now - start, self.wheels)
+            turn, dispute_rad2 = self._fused_turn(0.0 if is_standing else step[2], sensed, now - start)
+            step = (step[0], step[1], turn)
+        if is_standing:
+            return None
+        return Reckoned(self._model, step, now - start, self.wheels, dispute_rad2=dispute_rad2)
 
-    def _fused_turn(self, of_wheels: float, of_gyroscope: float, elapsed_s: float) -> float:
-        """Wheels slip and a gyroscope drifts. It earns its share by agreeing, so a dead one gets none."""
+    def _fused_turn(self, of_wheels: float, of_gyroscope: float, elapsed_s: float) -> tuple[float, float]:
+        """Wheels slip and a gyroscope drifts. It earns its share by agreeing, so a dead one gets none.
+
+        While the two part, either may be at fault, so the turn comes with a variance that covers both.
+        """
         fresh, difference = min(elapsed_s / GYROSCOPE_MEMORY_S, 1.0), of_gyroscope - of_wheels
         self._both += fresh * (
             of_wheels / elapsed_s * (of_gyroscope / elapsed_s + self._bias_rad_s) - self._both
@@ -92,7 +99,9 @@ class DeadReckoning:
         self._apart += fresh * ((difference / elapsed_s) ** 2 - self._apart)
         self._bias_rad_s += fresh * min(max(difference / elapsed_s, -0.02), 0.02)  # a larger one is a slip
         agreement = max(self._both, 0.0) / (abs(self._both) + self._apart + 1e-9)
-        return of_wheels + GYROSCOPE_SHARE * agreement * difference
+        taken = GYROSCOPE_SHARE * agreement * difference
+        self._dispute_rad = self._dispute_rad * math.exp(-elapsed_s / DISPUTE_MEMORY_S) + taken
+        return of_wheels + taken, self._dispute_rad**2 * min(elapsed_s / DISPUTE_MEMORY_S, 1.0)
 
     def _walked(self, elapsed_s: float, now: float) -> Reckoned | None:
         if not self.steps.is_fresh(now):

@@ -17,6 +17,8 @@ from agent.estimator.constants import (
     LONGEST_COASTED_M,
     MOST_SEARCHING,
     MOVED_IF_LASTING,
+    NUDGE_M,
+    NUDGED_PER_S,
     PASSES_PER_S,
     RIDES,
     SHORTEST_RIDE_S,
@@ -55,6 +57,7 @@ class Stop:
     prior: Belief
     since_t: float
     moved: float = 0.0  # the probability that it has been moved meanwhile, after a sensor saw a change
+    adrift_m: float = 0.0  # as far as it would have gone at its usual speed, while sensors saw changes
     changed_t: float = -math.inf
     refresh_t: float = -math.inf
     observations: dict[int, Observation] = field(default_factory=dict)
@@ -243,6 +246,8 @@ class Engine:
                     pool.empty()
             if self._stop:
                 self._stop.moved, self._stop.refresh_t = max(self._stop.moved, moved / 2), now
+                seen_s = max(look.elapsed_s * (look.telling_m < math.inf) for look in changes)  # not by turns
+                self._stop.adrift_m += card.motion.usual_speed * seen_s
                 self._stop.changed_t = now
         for pool in self.pools:
             pool.add_news()
@@ -277,8 +282,8 @@ class Engine:
         if self.estimate and self._is_weighted:
             self.filter.resample(self.estimate)
         self.filter.predict(move)
-        if self.reporter.is_contested:
-            self.filter.nudge(move.elapsed_s)
+        if self.reporter.is_contested:  # until a sense stops fitting, a bump would change nothing
+            self.filter.nudge(-math.expm1(-NUDGED_PER_S * move.elapsed_s), NUDGE_M)
 
     def _catch_up(self) -> None:
         if move := self._coasted:
@@ -315,6 +320,7 @@ class Engine:
             for further, _ in enumerate(self.bundle.site.atlas.floors[1:4]):
                 self.filter.pass_floors(min(rode, 0.5) if further else rode)
         if stop.moved and not is_in_lift:
+            self.filter.nudge(2 * stop.moved, stop.adrift_m / 2)
             # A disturbance passes, so a change that lasts is ever likelier to have been a move.
             lasted = -math.expm1(-CALMED_PER_S * (now - stop.changed_t)) * MOVED_IF_LASTING
             self.filter.belief.carry_off(max(stop.moved, lasted))

@@ -13,12 +13,11 @@ from agent.estimator.constants import (
     CARRIED_OFF_PER_S,
     FEWEST_SEARCHING,
     HINTED,
+    KEPT_SHARE,
     LEAVES_PER_S,
     MOST_SEARCHING,
     NEGLIGIBLE,
     NEWCOMER_SHARE,
-    NUDGE,
-    NUDGED_PER_S,
     OUTLIER,
     PASSES_PER_S,
     RETURNS_PER_S,
@@ -26,6 +25,7 @@ from agent.estimator.constants import (
     STILL_ON_STAIRS,
     STRAYS,
     THROUGH_WALL,
+    UNSEEN_RAD_PER_M,
 )
 from agent.estimator.estimate import Estimate
 from agent.estimator.modes import relaxed
@@ -46,6 +46,7 @@ class ParticleFilter:
         self.belief = Belief.prior(self.columns)
         self.rng = np.random.default_rng(0)
         self.speaking = senses  # those whose needs set the number of particles
+        self._count = 0  # as of the last resampling
         self.compass: Measurement | None = None  # a recent one that may tell newcomers their heading
 
     def predict(self, move: Move) -> None:
@@ -90,15 +91,16 @@ class ParticleFilter:
         belief.weight *= kept / (float(belief.weight.sum()) or 1.0)
         belief.unsurveyed += total - kept
 
-    def nudge(self, elapsed_s: float) -> None:
-        """The body may have been pushed a little. That matters only once a sense has stopped fitting."""
+    def nudge(self, chance: float, spread_m: float) -> None:
+        """With this chance, the body has made a move that dead reckoning missed."""
         belief, count = self.belief, int(NEWCOMER_SHARE * len(self.belief)) + 1
+        if not (total := float(belief.weight.sum())):
+            return
         poses = belief.particles[draw_in_proportion(belief.weight, count, self.rng), :3]
-        poses += self.rng.standard_normal((count, 3)) * NUDGE
-        poses = poses[~self._site.walls.hold(poses)]
-        moved = float(belief.weight.sum()) * -math.expm1(-NUDGED_PER_S * elapsed_s)
-        belief.add(self._newborn(poses), np.full(len(poses), moved / count))
-        belief.normalise()
+        poses += spread_m * self.rng.standard_normal((count, 3)) * (1, 1, UNSEEN_RAD_PER_M)
+        if len(poses := poses[~self._site.walls.hold(poses)]):
+            belief.weight *= 1 - chance
+            belief.add(self._newborn(poses), np.full(len(poses), chance * total / len(poses)))
 
     def pass_floors(self, chance: float, is_driving: bool = False) -> None:
         """With this chance, each particle at stairs or a lift comes out at their other end."""
@@ -107,6 +109,8 @@ class ParticleFilter:
         particles, rng = self.belief.particles, self.rng
         trying = np.flatnonzero(rng.random(len(particles)) < chance)
         at_passages = self._site.at_passages(particles[trying])
+        if not at_passages.any():
+            return
         at_passages &= [not (is_driving and passage.is_ride) for passage in self._site.passages]
         way = np.where(
             at_passages.any(axis=1), (at_passages * rng.random(at_passages.shape)).argmax(axis=1), -1
@@ -226,6 +230,7 @@ class ParticleFilter:
     def resample(self, estimate: Estimate) -> None:
         # Each further hypothesis, such as the same place on another floor, needs particles of its own.
         count = self._needed(math.pi * estimate.radius95**2, 1 / max(estimate.floor_probability, 0.1) ** 2)
+        count = self._count = max(count, int(KEPT_SHARE * self._count))
         rivals = int(count * min(max(1 - estimate.hypotheses[0].probability, RIVAL_SHARE), 1 - RIVAL_SHARE))
         # A newcomer beside the track is a rival too. Among the track's own particles it would be lost.
         belief = self.belief

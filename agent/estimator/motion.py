@@ -15,7 +15,6 @@ from agent.estimator.constants import (
     STEP_NOISES,
     TURN_RAD,
     TURN_WITH_GYROSCOPE_RAD,
-    WANDER,
     WHEEL_BIASES,
 )
 from models.motion import MotionModel
@@ -35,6 +34,7 @@ class Reckoned:
     elapsed_s: float
     path: Path
     is_on_foot: bool = False
+    dispute_rad2: float = 0.0  # the variance that a quarrel between wheels and gyroscope adds to the turn
 
     @property
     def travel_m(self) -> float:
@@ -50,7 +50,7 @@ class Reckoned:
         position, per_m, per_rad = STEP_NOISES if self.is_on_foot else of_wheels
         sigmas = (
             position * math.sqrt(travel_m),
-            math.sqrt(per_m**2 * travel_m + per_rad**2 * abs(self.step[2])),
+            math.sqrt(per_m**2 * travel_m + per_rad**2 * abs(self.step[2]) + self.dispute_rad2),
         )
         noise = rng.standard_normal((len(particles), 6), np.float32)
         noise[int(rng.random() * SLIPS_ONE_IN) :: SLIPS_ONE_IN, :3] *= SLIP_FACTOR
@@ -62,7 +62,8 @@ class Reckoned:
         if earlier is None:
             return self
         step, elapsed_s = pose_after(earlier.step, self.step), earlier.elapsed_s + self.elapsed_s
-        return Reckoned(self.model, step, elapsed_s, self.path, self.is_on_foot)
+        dispute_rad2 = earlier.dispute_rad2 + self.dispute_rad2
+        return Reckoned(self.model, step, elapsed_s, self.path, self.is_on_foot, dispute_rad2)
 
     def undone(self) -> "Reckoned":
         return replace(self, step=step_to(self.step, NO_STEP))
@@ -93,11 +94,11 @@ class Carried:
         step_s, turn_rad = self.elapsed_s / count, (self.gyroscope_rad or 0.0) / count
         turn_sigma = TURN_RAD if self.gyroscope_rad is None else TURN_WITH_GYROSCOPE_RAD
         # Within a course, the speed changes by about as much as it differs between courses.
-        sigmas = 0.6 * model.usual_speed / math.sqrt(model.course_s), WANDER * model.usual_speed, turn_sigma
+        sigmas = 0.6 * model.usual_speed / math.sqrt(model.course_s), turn_sigma
         for _ in range(count):
             changing = np.flatnonzero(rng.random(len(particles)) > math.exp(-step_s / model.course_s))
             particles[changing, VELOCITY] = any_velocity(len(changing), model, rng)
-            noise = rng.standard_normal((len(particles), 5), np.float32)
+            noise = rng.standard_normal((len(particles), 3), np.float32)
             _coast(particles, step_s, turn_rad, sigmas, model.top_speed, model.drives_forward, noise)
 
     def undone(self) -> "Carried":
@@ -149,16 +150,16 @@ def _coast(
     particles: np.ndarray,
     step_s: float,
     turn_rad: float,
-    sigmas: tuple[float, float, float],
+    sigmas: tuple[float, float],
     top_speed: float,
     drives_forward: bool,
     noise: np.ndarray,
 ) -> None:
     root, cos, sin = math.sqrt(step_s), math.cos(turn_rad), math.sin(turn_rad)
-    of_speed, of_position, of_heading = sigmas[0] * root, sigmas[1] * root, sigmas[2] * root
+    of_speed, of_heading = sigmas[0] * root, sigmas[1] * root
     for i in range(len(particles)):
         p, n = particles[i], noise[i]
-        before, p[HEADING] = p[HEADING], p[HEADING] + turn_rad + of_heading * n[4]
+        before, p[HEADING] = p[HEADING], p[HEADING] + turn_rad + of_heading * n[2]
         if drives_forward:  # a course that points nearly backwards means reversing
             speed = math.hypot(p[VX], p[VY])
             is_reversing = p[VX] * math.cos(before) + p[VY] * math.sin(before) < -0.95 * speed
@@ -168,5 +169,5 @@ def _coast(
             vx, vy = cos * p[VX] - sin * p[VY] + of_speed * n[0], sin * p[VX] + cos * p[VY] + of_speed * n[1]
         excess = max(math.sqrt(vx * vx + vy * vy) / top_speed, 1.0)
         p[VX], p[VY] = vx / excess, vy / excess
-        p[X] += p[VX] * step_s + of_position * n[2]
-        p[Y] += p[VY] * step_s + of_position * n[3]
+        p[X] += p[VX] * step_s
+        p[Y] += p[VY] * step_s

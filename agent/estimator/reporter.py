@@ -21,6 +21,7 @@ from models.bundle import Bundle
 from models.senses.sense import ALIEN, UNFAMILIAR
 
 SenseStatus = Literal["used", "unfamiliar", "set aside", "alien", "silent"]  # best first
+STATUSES = get_args(SenseStatus)
 
 
 class Reporter:
@@ -49,7 +50,7 @@ class Reporter:
                 status = "set aside"
             elif novelty > UNFAMILIAR or (pool.sense.locates and own < 0.5):
                 status = "unfamiliar"
-            found[pool.name] = min(status, found.get(pool.name, status), key=get_args(SenseStatus).index)
+            found[pool.name] = min(status, found.get(pool.name, status), key=STATUSES.index)
         return found
 
     def fix(

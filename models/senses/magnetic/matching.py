@@ -23,9 +23,9 @@ FREEDOM = 4  # of Student's t
 DRIFT_UT = 0.1  # of the offset
 SWITCH = 0.002  # the chance that an offset comes or goes
 DISTURBANCE_BEGINS, DISTURBANCE_ENDS = 0.02, 0.15
-DISTURBANCE_STEP_UT = 2.0  # by which a disturbed misfit changes
+DISTURBANCE_STEP = 0.5  # the share of its own size by which a disturbed misfit changes
 # A disturbance must explain no more than "somewhere unsurveyed" does, or any track would last.
-DISTURBED_FIT = 0.22
+DISTURBED_FIT = 0.4
 
 # A particle's memory. The offset and the earlier misfit each have three columns: x, y, z in the body frame.
 OFFSET, LEVEL_DOUBT, VERTICAL_DOUBT, HAS_OFFSET, IS_DISTURBED, EARLIER_MISFIT = 0, 3, 4, 5, 6, 7
@@ -61,8 +61,9 @@ def match(
         other = _skewed_density(rest_x, rest_y, rest_z, wide_level, skew, wide_vertical, uses_heading)
 
         dx, dy, dz = x - m[EARLIER_MISFIT], y - m[EARLIER_MISFIT + 1], z - m[EARLIER_MISFIT + 2]
-        step = DISTURBANCE_STEP_UT**2
-        disturbed = density(dx * dx + dy * dy, dz * dz, step + level / 5, step + vertical / 5, uses_heading)
+        earlier = m[EARLIER_MISFIT] ** 2 + m[EARLIER_MISFIT + 1] ** 2 + m[EARLIER_MISFIT + 2] ** 2
+        step = DISTURBANCE_STEP**2 * earlier / 3
+        disturbed = density(dx * dx + dy * dy, dz * dz, step + level, step + vertical, uses_heading)
         for axis, change in enumerate((dx, dy, dz)):
             m[EARLIER_MISFIT + axis] += min(exponent, 1.0) * change
 

@@ -61,7 +61,7 @@ def plain_log_likelihood(field, place, heading, unsurveyed, exponent, memory):
     accounts = [
         (np.zeros(3), covariance),
         (memory[:3], covariance + np.diag(exponent * memory[[3, 3, 4]])),
-        (memory[7:10], np.diag(variance / 5 + matching.DISTURBANCE_STEP_UT**2)),
+        (memory[7:10], np.diag(variance + np.mean((matching.DISTURBANCE_STEP * memory[7:10]) ** 2))),
     ]
     density = np.array([multivariate_t(mean, shape, df=4).pdf(misfit) for mean, shape in accounts])
     density[2] *= matching.DISTURBED_FIT
