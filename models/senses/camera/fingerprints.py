@@ -1,6 +1,6 @@
 """Describing recorded pictures, and the kNN baseline's features: each camera's newest, side by side."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -16,18 +16,24 @@ KEPT_SHARE = 0.25  # of each column's description, which begins with its most te
 
 def descriptions(pictures: Iterable[np.ndarray], network: bytes, describe: Describer) -> np.ndarray:
     """A training meets each picture for every fold and baseline, so the network's answers are remembered."""
-    backbone, known = _remembered(network, describe.projection.tobytes())
-    rows = []
-    for rgb in pictures:
-        if (key := hash(rgb.tobytes())) not in known:
-            known[key] = describe(backbone(rgb))
-        rows.append(known[key])
-    return np.array(rows)
+    describe_picture, known = recalling(network, describe), _known(network, describe.projection.tobytes())
+    return np.array([known.setdefault(hash(rgb.tobytes()), describe_picture(rgb)) for rgb in pictures])
+
+
+def recalling(network: bytes, describe: Describer) -> Callable[[np.ndarray], np.ndarray]:
+    """Describes a picture. Training's replays recall what its fits remembered, and an agent finds nothing."""
+    backbone, known = Backbone(network), _known(network, describe.projection.tobytes())
+
+    def describe_picture(rgb: np.ndarray) -> np.ndarray:
+        recalled = known.get(hash(rgb.tobytes())) if known else None
+        return describe(backbone(rgb)) if recalled is None else recalled
+
+    return describe_picture
 
 
 @lru_cache(maxsize=1)
-def _remembered(network: bytes, projection: bytes) -> tuple[Backbone, dict[int, np.ndarray]]:
-    return Backbone(network), {}
+def _known(network: bytes, projection: bytes) -> dict[int, np.ndarray]:
+    return {}
 
 
 def fingerprints(model: SenseModel, take: Recording) -> tuple[np.ndarray, np.ndarray]:

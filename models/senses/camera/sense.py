@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from firmware_bridge.readings import Images, Mount, Reading
-from models.senses.camera.backbone import Backbone
 from models.senses.camera.detail import detail_of, differs, is_blank
+from models.senses.camera.fingerprints import recalling
 from models.senses.camera.model import CameraSettings
 from models.senses.camera.sightings import Sighting, ViewMeasurement
 from models.senses.camera.views import Describer, Matches, Views, best_matches, unit
@@ -32,8 +32,8 @@ class CameraSense(Sense):
 
     def __init__(self, model: SenseModel, site: Site) -> None:
         self._settings, self._site = msgspec.convert(model.settings, CameraSettings), site
-        self._backbone = Backbone(model.networks["backbone"])
-        self._describe = Describer(model.arrays["usual"], model.arrays["projection"])
+        describer = Describer(model.arrays["usual"], model.arrays["projection"])
+        self._describe = recalling(model.networks["backbone"], describer)
         self._views = Views(model.arrays["columns"], model.arrays["poses"])
         self._split = self._views.columns[0].size
         self._heard: FeatureRows = {}
@@ -54,7 +54,7 @@ class CameraSense(Sense):
             self._seeing.pop(name, None)
             self._heard.pop(name, None)
             return
-        row = np.concatenate([self._describe(self._backbone(rgb)).ravel(), detail.ravel()])
+        row = np.concatenate([self._describe(rgb).ravel(), detail.ravel()])
         self._heard[name], self._seeing[name], self._mounts[name] = (
             (reading.t[-1:], row[None]),
             t,

@@ -50,35 +50,31 @@ def likelihood_ratio(cameras: np.ndarray, table: np.ndarray, geometry: Geometry,
     """
     sums = _sum_over_matches(
         np.ascontiguousarray(cameras, float),
-        table.reshape(-1, *table.shape[-2:]),
+        np.ascontiguousarray(table.reshape(-1, *table.shape[-2:]).mT),
         *map(float, (geometry.reach_m, geometry.nearness, geometry.aim_rad)),
     )
     return MISLED + (1 - MISLED) * area / (2 * np.pi * geometry.reach_m**2 * WITHIN_REACHES) * sums
 
 
-@numba.njit(cache=True, error_model="numpy", fastmath={"arcp", "contract"})
+@numba.njit(cache=True, error_model="numpy", fastmath={"arcp", "contract", "reassoc", "nsz"})
 def _sum_over_matches(
     cameras: np.ndarray, table: np.ndarray, reach_m: float, nearness: float, aim_rad: float
 ) -> np.ndarray:
-    sums, most_m = np.zeros(len(cameras)), MOST_REACHES * reach_m
-    xs, ys = table[:, :, X].copy(), table[:, :, Y].copy()
-    for i in range(len(cameras)):
-        row = min(i, len(table) - 1)
-        for k in range(np.searchsorted(xs[row], cameras[i, 0] - most_m), table.shape[1]):
-            east, north = cameras[i, 0] - xs[row, k], cameras[i, 1] - ys[row, k]
-            if east < -most_m:
-                break
-            squared = east**2 + north**2
-            if squared > most_m**2:
-                continue
-            turn, aim = cameras[i, 2] - table[row, k, DIRECTION], 1.0
-            if not np.isnan(turn):
-                aside_m = north * table[row, k, COS] - east * table[row, k, SIN]
-                expected, variance = _turn(aside_m, table[row, k, SHIFT_RAD], nearness, aim_rad)
-                miss = turn - expected - TAU * np.rint((turn - expected) / TAU)
-                tail = 1 + miss**2 / (FREEDOM * variance)
-                aim = TAU * T_PEAK / (tail**2 * math.sqrt(variance * tail))
-            sums[i] += table[row, k, ODDS] * aim / (1 + squared / (FREEDOM * reach_m**2)) ** 3
+    """The table has a column for each match. The loop over them has no branch, so it compiles to vectors."""
+    sums, most_m = np.empty(len(cameras)), MOST_REACHES * reach_m
+    for i, (x, y, direction) in enumerate(cameras):
+        own, total = table[min(i, len(table) - 1)], 0.0
+        first, end = np.searchsorted(own[X], x - most_m), np.searchsorted(own[X], x + most_m, "right")
+        for k in range(np.uintp(first), np.uintp(end)):
+            east, north, turn = x - own[X, k], y - own[Y, k], direction - own[DIRECTION, k]
+            squared, aside_m = east**2 + north**2, north * own[COS, k] - east * own[SIN, k]
+            expected, variance = _turn(aside_m, own[SHIFT_RAD, k], nearness, aim_rad)
+            miss = turn - expected - TAU * np.rint((turn - expected) / TAU)
+            widened = variance + miss**2 / FREEDOM
+            aim = 1.0 if np.isnan(turn) else TAU * T_PEAK * variance**2 / (widened**2 * math.sqrt(widened))
+            place = 1 / (1 + squared / (FREEDOM * reach_m**2)) ** 3
+            total += own[ODDS, k] * aim * place * (squared <= most_m**2)
+        sums[i] = total
     return sums
 
 

@@ -25,8 +25,9 @@ from firmware_bridge.simulator.views import Scenery
 from models.bundle_file import load_bundle
 from models.recording import Recording
 from models.senses.camera.backbone import Backbone
+from models.senses.camera.fingerprints import descriptions
 from models.senses.camera.sense import CameraSense
-from models.senses.camera.views import Views
+from models.senses.camera.views import Describer, Views
 from models.senses.sense import UNFAMILIAR, Focus, Window
 from models.site.poses import wrap
 from models.training import camera
@@ -269,3 +270,14 @@ def test_a_block_of_a_take_is_embedded_as_the_take_was(later, job):
     whole = embed(later, frames, job)
     np.testing.assert_array_equal(whole[(frames.t >= 10) & (frames.t < 15)], early)
     assert whole.shape[:3] == (len(frames), 8, 10)
+
+
+def test_a_replay_recalls_the_pictures_that_a_fit_described(bundle, later, monkeypatch):
+    (model,), frames = bundle.senses, later.of(Images)[0][:1]
+    describe = Describer(model.arrays["usual"], model.arrays["projection"])
+    (described,) = descriptions(frames.rgb, model.networks["backbone"], describe)
+    monkeypatch.delattr(Backbone, "__call__")
+    sense = CameraSense(model, bundle.site)
+    sense.hear(frames)
+    _, (row,) = sense.take_features(0.0)[frames.name]
+    np.testing.assert_array_equal(row[: described.size], described.ravel())
