@@ -3,7 +3,7 @@
 import math
 from copy import deepcopy
 
-from agent.estimator.clock_offset import ClockOffset
+from agent.estimator.clock_offset import LEAST_S, ClockOffset
 from agent.estimator.constants import GYROSCOPE_SHARE
 from agent.estimator.motion import Reckoned
 from firmware_bridge.readings import Inertial, Magnetic, Odometry
@@ -26,8 +26,8 @@ class DeadReckoning:
         self._driven_to: Pose | None = None
         self._walked_to: Pose | None = None
         self._last_now = self._bias_rad_s = 0.0
-        # Faded sums: of the two turns' product, of their squared difference, and of their recent difference.
-        self._both = self._apart = self._dispute_rad = 0.0
+        self._both = self._apart = 0.0  # faded sums of the turns' product, and of their squared difference
+        self._parted_rad = self._turned_rad = 0.0  # lately
 
     def take_over(self, previous: "DeadReckoning") -> None:
         if previous._model.lever_m == self._model.lever_m:
@@ -99,9 +99,12 @@ class DeadReckoning:
         self._apart += fresh * ((difference / elapsed_s) ** 2 - self._apart)
         self._bias_rad_s += fresh * min(max(difference / elapsed_s, -0.02), 0.02)  # a larger one is a slip
         agreement = max(self._both, 0.0) / (abs(self._both) + self._apart + 1e-9)
-        taken = GYROSCOPE_SHARE * agreement * difference
-        self._dispute_rad = self._dispute_rad * math.exp(-elapsed_s / DISPUTE_MEMORY_S) + taken
-        return of_wheels + taken, self._dispute_rad**2 * min(elapsed_s / DISPUTE_MEMORY_S, 1.0)
+        share, kept = GYROSCOPE_SHARE * agreement, math.exp(-elapsed_s / DISPUTE_MEMORY_S)
+        self._parted_rad = kept * self._parted_rad + difference
+        self._turned_rad = kept * self._turned_rad + max(abs(of_wheels), abs(of_gyroscope))
+        # A small offset between their clocks, which is never corrected, parts them in every turn.
+        dispute_rad = max(abs(self._parted_rad) - self._turned_rad * LEAST_S / DISPUTE_MEMORY_S, 0.0)
+        return of_wheels + share * difference, (share * dispute_rad) ** 2 * (1 - kept)
 
     def _walked(self, elapsed_s: float, now: float) -> Reckoned | None:
         if not self.steps.is_fresh(now):

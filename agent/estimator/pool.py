@@ -156,7 +156,10 @@ class Pool:
             return None
         window = Window({key: channel.window for key, channel in waiting.items()}, focus, share, knows_turns)
         t = sum(channel.window_t for channel in waiting.values()) / len(waiting)
-        return self._observe(now, window, share, t, min(now - self._asked_t, self.patience_s))
+        observation = self._observe(now, window, share, t, min(now - self._asked_t, self.patience_s))
+        # A sensor's senses mislead in the same places, so along a path they count as one.
+        alike = sum(pool.sense.covers_site for pool in self.siblings) if self.sense.covers_site else 1
+        return observation._replace(exponent=observation.exponent / alike)
 
     def stop(self, travel_m: float) -> None:
         """The stop's measurement will be as new as the travel since the last one makes it."""

@@ -64,6 +64,14 @@ def test_a_dead_gyroscope_is_ignored(turn_rad_s):
     assert turns(turn_rad_s, 0 * T).sum() == pytest.approx(turn_rad_s.sum() / 10, rel=0.03)
 
 
+def test_a_gyroscope_that_sticks_in_a_turn_leaves_the_radius_true():
+    turn_rad_s = np.where(T < 30, WEAVING, 0.8 * ((T > 32) & (T < 34)))
+    path, heard = path_of(turn_rad_s), (T < 30) | (np.arange(len(T)) % 20 == 0)
+    readings = odometry(path, T), gyroscope(turn_rad_s * (T < 30)), tags(path, T)[heard]
+    fixes = run(*readings, engine=Engine(bundle(scale_m=1.0)))[300:600]
+    assert np.mean(errors(fixes, path[300:]) < [fix.radius95 for fix in fixes]) > 0.9
+
+
 def test_a_walker_is_followed_by_steps_without_trailing():
     t = np.arange(1, 1501) / 50
     heading = t / 5

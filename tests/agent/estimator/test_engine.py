@@ -1,5 +1,6 @@
 """The engine, on a sense whose errors are known. One drive is replayed clean and with each fault."""
 
+from dataclasses import replace
 from itertools import pairwise, product
 
 import numpy as np
@@ -13,7 +14,7 @@ from firmware_bridge.readings import Inertial
 from models.site.floors import Bounds
 from models.site.poses import compose, step_between, wrap
 from tests.support.tag import Tag
-from tests.support.tagged import CIRCLE, NOISE_M, T, bundle, errors, odometry, run, tags
+from tests.support.tagged import CIRCLE, NOISE_M, T, bundle, errors, odometry, run, tag_model, tags
 
 
 def test_odometry_cuts_the_error_and_reveals_the_heading():
@@ -104,6 +105,19 @@ def test_carried_off_it_leaves_tracking_and_is_found_again(is_driving):
     assert states[149] == "tracking" and "searching" in states[150:160]
     assert not ((states == "tracking") & (error > 1))[160:].any()
     assert states[-1] == "tracking" and error[-1] < 0.3
+
+
+def test_a_sensor_that_sees_change_while_the_wheels_stand_widens_the_radius():
+    """The keen tag's readings keep changing and fit nowhere, and the dull one could not tell a move."""
+    wheels = CIRCLE[np.minimum(np.arange(len(T)), 100)]
+    senses = [tag_model("a"), tag_model("bb", scale_m=3.0)]
+    readings = (
+        tags(CIRCLE + np.outer((T > 10) * 50 * T, [1, 0, 0]), name="a"),
+        tags(wheels, name="bb"),
+        odometry(wheels),
+    )
+    fixes = run(*readings, engine=Engine(replace(bundle(), senses=senses)))
+    assert fixes[95].radius95 < 0.3 and fixes[180].radius95 > 1
 
 
 def test_silence_and_alien_readings_lead_to_lost_and_back():

@@ -92,6 +92,13 @@ def test_wheels_that_report_standing_while_the_body_moves_on_are_disbelieved(bet
     assert np.mean((error <= [fix.radius95 for fix in fixes])[t > 15]) > 0.9
 
 
+def test_the_senses_of_one_sensor_do_not_count_its_errors_again(between_lanes):
+    path, readings = between_lanes
+    fixes, t, error, _ = follow(path, [r for r in readings if isinstance(r, Csi | Odometry)])
+    assert error[t > 5].mean() < 0.4
+    assert np.mean((error <= [fix.radius95 or 0 for fix in fixes])[t > 5]) > 0.95
+
+
 def test_a_silent_sense_costs_no_particles(between_lanes):
     engine = Engine(load_bundle(BUNDLE))
     list(replay(engine, [r for r in between_lanes[1] if isinstance(r, Csi) and r.t[0] < 5]))
