@@ -23,7 +23,7 @@ from agent.runtime.mqtt.messages import Recorded, RecordRequest, Status
 from agent.runtime.mqtt.payloads import decoded
 from agent.runtime.part import Part, Tick
 from agent.runtime.state import INCIDENTS, state_dir
-from agent.survey.shelf import as_table, readings_from_broker
+from agent.survey.kept_takes import as_table, readings_from_broker
 from firmware_bridge.errors import UserError
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import msgspec
 
 from agent.config import Config, Stream
 from agent.incidents.journal import SUFFIX, Entry, Summary, write_journal
-from agent.survey.shelf import begin_take, drop_oldest
+from agent.survey.kept_takes import begin_take, drop_oldest
 from firmware_bridge.device import Chunk
 from firmware_bridge.errors import UserError
 

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 
 from agent.estimator.engine import RATE_HZ, Engine
-from agent.estimator.judgement import Account, Judgement, Mean, Record, Verdict, account_of
 from agent.estimator.replay import in_chunks, replay
 from agent.mapping.evaluation.scoring import SETTLE_S, score
 from agent.progress import progress
 from agent.survey.store import Survey
+from agent.updates.judgement import Account, Judgement, Mean, Record, Verdict, account_of
 from firmware_bridge.errors import UserError
 from models.bundle import TRAINED_ON, Bundle
 from models.recording import Recording

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from agent.estimator.drift import DriftMeter
+from agent.runtime.drift import DriftMeter
 from agent.runtime.part import Part, Tick
 
 if TYPE_CHECKING:

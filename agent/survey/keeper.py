@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from agent.config import Stream
 from agent.runtime.clock import unix_from_monotonic
 from agent.runtime.part import Part, Tick
-from agent.survey.shelf import as_table, begin_take, drop_oldest, readings_from_broker
+from agent.survey.kept_takes import as_table, begin_take, drop_oldest, readings_from_broker
 from firmware_bridge.device import Chunk
 from firmware_bridge.errors import UserError
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from agent.estimator.engine import Engine
 from agent.estimator.fix import Fix
-from agent.estimator.judgement import Account, Judgement, account_of, agree
+from agent.updates.judgement import Account, Judgement, account_of, agree
 from firmware_bridge.readings import Reading
 
 log = logging.getLogger(__name__)

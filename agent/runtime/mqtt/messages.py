@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from agent.config import Floor, Metres, Name, Radians, spell_floor
-from agent.estimator.drift import Drift
 from agent.estimator.fix import State
+from agent.runtime.drift import Drift
 from agent.runtime.health import SensorHealth
 
 MIN_HINT_RADIUS_M, MAX_HINT_RADIUS_M = 1e-3, 1e4

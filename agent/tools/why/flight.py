@@ -9,7 +9,7 @@ import numpy as np
 from agent.config import Stream
 from agent.incidents.journal import Entry, Summary, read_entries
 from agent.runtime.mqtt.messages import Status
-from agent.survey.shelf import BROKER_ODOMETRY
+from agent.survey.kept_takes import BROKER_ODOMETRY
 from agent.survey.take import Take
 from agent.tools.why.finding import Recording
 from agent.tools.why.times import Span

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from agent.incidents.journal import CLOCK, WHEELS
-from agent.survey.shelf import BROKER_ODOMETRY
+from agent.survey.kept_takes import BROKER_ODOMETRY
 from agent.tools.why import field
 from agent.tools.why.cause import Cause
 from agent.tools.why.flight import Flight

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from agent.estimator.drift import DriftMeter
 from agent.estimator.engine import Engine
 from agent.estimator.replay import in_chunks, replay
+from agent.runtime.drift import DriftMeter
 from agent.survey.store import Survey
 from firmware_bridge.readings import Csi
 from models.bundle_file import load_bundle

@@ -7,11 +7,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from agent.estimator.judgement import Verdict
 from agent.mapping.comparison import Comparison
 from agent.survey.store import Survey
 from agent.tools import refresh
 from agent.updates import signing
+from agent.updates.judgement import Verdict
 from agent.updates.protocol import Fetch
 from models.bundle_file import bundle_id
 from tests.support.broker import Subscriber

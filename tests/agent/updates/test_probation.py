@@ -2,9 +2,9 @@ from itertools import islice
 
 import pytest
 
-from agent.estimator.judgement import LOST_PATIENCE_S, SEARCHING_PATIENCE_S
 from agent.estimator.replay import replay
 from agent.survey.store import Survey
+from agent.updates.judgement import LOST_PATIENCE_S, SEARCHING_PATIENCE_S
 from firmware_bridge.readings import Csi
 from firmware_bridge.simulator.paths import stand
 from firmware_bridge.simulator.rig import Rig

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from agent.estimator.displacement import TOLERATED_SHIFT_M, Displacement, Spot
+from agent.updates.displacement import TOLERATED_SHIFT_M, Displacement, Spot
 from models.bundle import MARKS, SURVEYED, TRAINED_ON, Bundle
 
 MOST_TAKES = 500  # a probation begins between two fixes; digests are random, so the first are a fair sample

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace as replace_fields
 
 from agent.estimator.fix import Fix
-from agent.estimator.judgement import Account, Judgement
-from agent.estimator.relabelling import relabelling, shared_marks
+from agent.updates.judgement import Account, Judgement
+from agent.updates.relabelling import relabelling, shared_marks
 from models.bundle import MARKS, SURVEYED, TRAINED_ON
 from models.site.floors import Floor
 from tests.support.tagged import ROOM, bundle

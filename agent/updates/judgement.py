@@ -7,10 +7,10 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from agent.estimator.displacement import Displacement, FrameMove, Spot
 from agent.estimator.engine import Engine
 from agent.estimator.fix import Fix
-from agent.estimator.relabelling import relabelling, shared_marks, shifted_routes
+from agent.updates.displacement import Displacement, FrameMove, Spot
+from agent.updates.relabelling import relabelling, shared_marks, shifted_routes
 from models.bundle import Bundle
 
 Word = Literal["better", "same", "worse", "undecided"]
