@@ -27,7 +27,7 @@ Change = Callable[[Row], Row | None]  # None leaves the row out
 Point = tuple[int, float, float]  # floor, x and y
 Results = Iterator[tuple[str, str]]
 
-CAMPUS_UNITS_PER_M = 1.3
+UNITS_PER_M = {"campus": 1.3, "hall": 1.0}
 LEFT_OUT_ARCS = ("arc03", "arc06", "arc10")
 
 
@@ -114,11 +114,17 @@ def places(work: Path) -> Results:
 
 
 def other_floor(work: Path) -> Results:
-    bundle = trained(work, "field-home/survey")
-    home, away = (evaluated(bundle, survey_at(work, f"field-{site}/test"), 5) for site in ("home", "away"))
+    def tracking(surveyed: str, tested: str) -> float:
+        bundle, test = trained(work, f"field-{surveyed}/survey"), survey_at(work, f"field-{tested}/test")
+        return evaluated(bundle, test, 5)["states"]["tracking"]
+
     yield (
-        "**Simulated**: the field and odometry, at home and on another floor",
-        f"tracking {home['states']['tracking']:.0%} and {away['states']['tracking']:.1%}",
+        "**Simulated**: the field and odometry on two floors, each with its own bundle",
+        f"tracking {tracking('home', 'home'):.0%} and {tracking('away', 'away'):.0%}",
+    )
+    yield (
+        "**Simulated**: the same, each with the other's bundle",
+        f"tracking {tracking('away', 'home'):.1%} and {tracking('home', 'away'):.1%}",
     )
     test = variant(work, "mall/F2-test", "field", where("kind", lambda kind: kind != "rssi"))
     away = evaluated(trained(work, "mall/F1-survey"), work / test, 5)
@@ -267,16 +273,19 @@ def far_places(work: Path) -> Results:
         takes = Counter(map(_point_of, csv.DictReader(file)))
     most_scanned = [point for point, _ in takes.most_common(10)]
     usual = sorted(point for point, count in takes.items() if count == 2)[10::20][:18]
-    for name, points in {"most scanned": most_scanned, "usual": usual}.items():
-        pairs = zip(points[::2], points[1::2], strict=True)
-        named, asked = np.sum([_named_beyond(work, f"{name[0]}{n}", pair) for n, pair in enumerate(pairs)], 0)
+    with (DATA / "hall/survey.csv").open() as file:
+        of_hall = sorted(map(_point_of, csv.DictReader(file)))[1::10]
+    cases = ("campus", "most scanned ", most_scanned), ("campus", "usual ", usual), ("hall", "", of_hall)
+    for site, kind, points in cases:
+        pairs = enumerate(zip(points[::2], points[1::2], strict=True))
+        named, asked = np.sum([_named_beyond(work, site, f"{kind[:1]}{n}", pair) for n, pair in pairs], 0)
         yield (
-            f"`campus`, scans 10 to 15 m from two of the {name} points as named places",
+            f"`{site}`, scans 10 to 15 m from two of the {kind}points as named places",
             f"{named / asked:.0%} of {asked:.0f} named",
         )
 
 
-def _named_beyond(work: Path, name: str, pair: tuple[Point, Point]) -> tuple[float, int]:
+def _named_beyond(work: Path, site: str, name: str, pair: tuple[Point, Point]) -> tuple[float, int]:
     def as_place(row: Row) -> Row:
         return row | {"place": str(_point_of(row)), "x": "", "y": "", "floor": ""}
 
@@ -286,15 +295,15 @@ def _named_beyond(work: Path, name: str, pair: tuple[Point, Point]) -> tuple[flo
     def beyond(row: Row) -> Row | None:
         floor, *xy = _point_of(row)
         apart_m = min((math.dist(xy, p[1:]) for p in pair if p[0] == floor), default=math.inf)
-        return as_place(row) if 10 <= apart_m / CAMPUS_UNITS_PER_M <= 15 else None
+        return as_place(row) if 10 <= apart_m / UNITS_PER_M[site] <= 15 else None
 
-    bundle = trained(work, variant(work, "campus/survey", f"pair-{name}", within))
-    result = evaluated(bundle, work / variant(work, "campus/survey", f"far-{name}", beyond), 0)
+    bundle = trained(work, variant(work, f"{site}/survey", f"pair-{name}", within))
+    result = evaluated(bundle, work / variant(work, f"{site}/survey", f"far-{name}", beyond), 0)
     return (1 - result["unknown_place"]) * result["takes"], result["takes"]
 
 
 def _point_of(row: Row) -> Point:
-    return int(row["floor"]), float(row["x"]), float(row["y"])
+    return int(row.get("floor", 0)), float(row["x"]), float(row["y"])
 
 
 CHECKS = {

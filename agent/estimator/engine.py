@@ -57,7 +57,7 @@ class Stop:
     prior: Belief
     since_t: float
     moved: float = 0.0  # the probability that it has been moved meanwhile, after a sensor saw a change
-    adrift_m: float = 0.0  # as far as it would have gone at its usual speed, while sensors saw changes
+    adrift_m: float = 0.0  # its usual travel, for as long as sensors saw changes that the wheels denied
     changed_t: float = -math.inf
     refresh_t: float = -math.inf
     observations: dict[int, Observation] = field(default_factory=dict)
@@ -245,10 +245,11 @@ class Engine:
                 if any(look.sensor == pool.name for look in changes):
                     pool.empty()
             if self._stop:
-                self._stop.moved, self._stop.refresh_t = max(self._stop.moved, moved / 2), now
-                seen_s = max(look.elapsed_s * (look.telling_m < math.inf) for look in changes)  # not by turns
-                self._stop.adrift_m += card.motion.usual_speed * seen_s
+                self._stop.moved, self._stop.refresh_t = max(self._stop.moved, moved), now
                 self._stop.changed_t = now
+            if self._stop and reckoning.knows_stops(now):
+                seen_s = max((look.elapsed_s for look in changes if look.telling_m < math.inf), default=0.0)
+                self._stop.adrift_m += card.motion.usual_speed * seen_s
         for pool in self.pools:
             pool.add_news()
         if not is_carried:
@@ -320,10 +321,11 @@ class Engine:
             for further, _ in enumerate(self.bundle.site.atlas.floors[1:4]):
                 self.filter.pass_floors(min(rode, 0.5) if further else rode)
         if stop.moved and not is_in_lift:
-            self.filter.nudge(2 * stop.moved, stop.adrift_m / 2)
+            if stop.adrift_m:
+                self.filter.nudge(stop.moved, stop.adrift_m / 2)
             # A disturbance passes, so a change that lasts is ever likelier to have been a move.
             lasted = -math.expm1(-CALMED_PER_S * (now - stop.changed_t)) * MOVED_IF_LASTING
-            self.filter.belief.carry_off(max(stop.moved, lasted))
+            self.filter.belief.carry_off(max(stop.moved / 2, lasted))
         self._update(now, [self.pools[n].as_new(o) for n, o in stop.observations.items()], None)
         self.filter.rng = moving_rng
 

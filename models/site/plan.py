@@ -12,7 +12,8 @@ import numpy as np
 from firmware_bridge.errors import UserError
 
 PNG_HEADER_BYTES = 24
-MASKS = WALLS, FREE_FLOOR = "plan_walls", "plan_floor"
+FREE_FLOOR = "plan_floor"
+MASKS = "plan_walls", FREE_FLOOR
 
 
 def in_pixels(frame: tuple[float, ...], x_m: Any, y_m: Any) -> tuple[Any, Any]:

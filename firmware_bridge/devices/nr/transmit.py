@@ -13,11 +13,6 @@ HALF_SUBFRAME_S = 0.5e-3
 PREFIX_EXTENSION_S = 16 / 30.72e6  # of the first symbol in each half subframe
 
 
-def subcarrier_frequencies_hz(carrier: Carrier) -> np.ndarray:
-    """The 240 radio frequencies at which `bursts` wants each channel."""
-    return carrier.frequency_hz + FROM_CENTRE * carrier.spacing_hz
-
-
 def bursts(
     carrier: Carrier,
     pci: int,
