@@ -83,7 +83,10 @@ def weigh_senses(trials: list[Trial], senses: list[SenseModel]) -> dict[str, flo
     site, card = trials[0].bundle.site, trials[0].bundle.card
     # Held-out takes keep to the routes, and so cannot show what the last sense for between them is worth.
     has_routes = any(trial.take.truth for trial in trials)
-    covering = {m.kind for m in senses if not has_routes or start_sense(m, site).covers_site}
+    started = {model.kind: start_sense(model, site) for model in senses}
+    covering = {kind: sense.sensors for kind, sense in started.items() if not has_routes or sense.covers_site}
+    # Nor that senses of one sensor mislead together there, so those keep to their shares.
+    sharing = {kind for kind, own in covering.items() if has_routes and [*covering.values()].count(own) > 1}
     if card.motion.is_walked:
         sample, rate_hz = trials, WEIGHING_ON_FOOT_HZ
     else:
@@ -119,7 +122,7 @@ def weigh_senses(trials: list[Trial], senses: list[SenseModel]) -> dict[str, flo
     least = shares_m(first)
     for kind in progress(kinds[::-1], "weighing senses", "sense"):
         is_last = not any(weights[other] for other in kinds if other != kind and other in covering)
-        for steps in ((0.5,) if is_last else (0.3, 0.0), (2.0,)):
+        for steps in ((0.5,) if is_last else (0.3, 0.0), () if kind in sharing else (2.0,)):
             for weight in steps:
                 gains = gains_m(weights | {kind: weight})
                 gain_m, chance_m = np.nansum(gains), _chance(gains)

@@ -55,7 +55,7 @@ class FakeWitMotion:
             os.write(self._master, data)
 
     def _field(self):
-        angle = self.turn_rad_s * self._t
+        angle = self.turn_rad_s * time.monotonic()  # on a busy machine, its own clock falls behind
         return 200 + round(1000 * math.cos(angle)), -2400 - round(1000 * math.sin(angle)), 4800
 
     def _burst(self):
