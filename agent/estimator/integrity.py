@@ -14,10 +14,14 @@ RADIUS95_PER_SIGMA = 2.448
 FADING_PER_M = 0.3  # odometry carries a fine track past the last fine reading, and loses this much of it
 
 
+def widest_tracking_m(card: Card, max_radius_m: float) -> float:
+    return min(max(LEAST_MAX_RADIUS_M, MAX_RADIUS_SHARE * card.diagonal), max_radius_m)
+
+
 class Integrity:
     def __init__(self, card: Card, period_s: float, max_radius_m: float) -> None:
         self._card, self._period_s = card, period_s
-        self._max_radius_m = min(max(LEAST_MAX_RADIUS_M, MAX_RADIUS_SHARE * card.diagonal), max_radius_m)
+        self._max_radius_m = widest_tracking_m(card, max_radius_m)
         self.radius95 = self.least_m = math.inf
         self._last: Estimate | None = None
         self._settled_t, self._heading_travel_m = math.inf, 0.0

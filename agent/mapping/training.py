@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
+from agent.config import MAX_RADIUS_M
+from agent.estimator.integrity import widest_tracking_m
 from agent.estimator.places import places_of, with_made_up_points
 from agent.mapping import validation
 from agent.mapping.evaluation import Evaluation
@@ -137,6 +139,12 @@ def train_recordings(
     else:
         card = replace_fields(card, radius_scale=validation.UNMEASURED_RADIUS_SCALE)
     card = validation.allowing_for_labels(card, recordings, held_out)
+    if card.has_coordinates and card.radius_margin_m > widest_tracking_m(card, MAX_RADIUS_M):
+        log.warning(
+            "This bundle will never say `tracking`: its radius needs a margin of %.1f m to hold the truth. "
+            "Check the labels. If places look alike, add a sensor that tells them apart.",
+            card.radius_margin_m,
+        )
     bundle = Bundle(
         card, validation.with_weights(senses, weights), fit_baselines(recordings, job), site.arrays
     )

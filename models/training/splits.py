@@ -58,14 +58,17 @@ class Split:
         """The stretches of the held-out pieces that the rest covers, but for short gaps."""
         found = []
         for piece in self.held_out(fold):
-            (rows,) = (self.distance_m(fold, piece.positions) <= self.covers_m).nonzero()
+            distance_m = self.distance_m(fold, piece.positions)
+            (rows,) = (distance_m <= self.covers_m).nonzero()
             if piece.truth is None or len(rows) in (0, len(piece.truth)):
                 found += [piece] * bool(len(rows))
                 continue
-            t = piece.truth.t[rows]
-            for stretch in np.split(t, np.flatnonzero(np.diff(t) > LONGEST_GAP_S) + 1):
-                if np.ptp(stretch) >= min(LONGEST_GAP_S, piece.duration_s / 2):
-                    found.append(piece.between(stretch[0], stretch[-1] + 1e-6))
+            for stretch in np.split(rows, np.flatnonzero(np.diff(piece.truth.t[rows]) > LONGEST_GAP_S) + 1):
+                # A search that began at the very edge would settle on a lookalike before it reached the rest.
+                entered = np.argmax(distance_m[stretch] <= np.median(distance_m[stretch]))
+                start, end = piece.truth.t[stretch[entered]], piece.truth.t[stretch[-1]]
+                if end - start >= min(LONGEST_GAP_S, piece.duration_s / 2):
+                    found.append(piece.between(start, end + 1e-6))
         return [piece for piece in found if piece.readings]
 
     def covered_share(self) -> float:

@@ -30,3 +30,14 @@ def test_a_lone_take_is_cut_into_blocks_with_gaps():
     assert parts.by == "block" and set(folds) == {-1, 0, 1, 2, 3}
     assert T[folds == 1].min() - T[folds == 0].max() > 4
     assert parts.held_out(2)[0].truth.t.tolist() == T[folds == 2].tolist()
+
+
+def test_a_held_out_route_starts_where_it_has_joined_the_rest():
+    def route(name, aside_m):
+        pose = np.column_stack([T / 2, aside_m, np.zeros(len(T))])
+        return Recording("day", name, [Odometry(t=T, pose=pose)], None, Truth(t=T, pose=pose))
+
+    joining = route("joining", np.interp(T, [0, 20], [5, 0]))
+    parts = split([route("first", 0 * T), route("second", 0 * T), joining], 4)
+    (stretch,) = parts.covered(parts.fold[2])
+    assert stretch.positions[:, 1].max() < 0.1 and stretch.duration_s > 75

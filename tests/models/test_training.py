@@ -136,3 +136,16 @@ def test_takes_of_one_reading_train(sensor):
     bundle = trained([Recording("day", str(at), [sensor(at, 1)], point=at) for at in POINTS])
     fix = last_fix(bundle, sensor(POINTS[3], 1))
     assert np.hypot(fix.x - 6, fix.y - 6) < fix.radius95
+
+
+@pytest.mark.parametrize("are_swapped", [False, True])
+def test_a_bundle_that_can_never_track_says_so(caplog, are_swapped):
+    points = [(-15.0, -15.0), (25.0, -15.0), (-15.0, 15.0), (25.0, 15.0)]
+    labels = [points] * 7 + [points[::-1] if are_swapped else points]
+    takes = [
+        Recording(f"day{day}", str(n), [scans(at, 8, 4 * day + n)], point=labels[day][n])
+        for day in range(8)
+        for n, at in enumerate(points)
+    ]
+    state = last_fix(trained(takes), scans(points[1], 8, 99)).state
+    assert ("will never say `tracking`" in caplog.text) == are_swapped == (state != "tracking")
