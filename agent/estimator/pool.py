@@ -103,9 +103,10 @@ class Pool:
         last = int(np.abs(channel.t - end_t).argmin()) if len(channel.t) > 1 else 0
         if self.sense.window_s:
             first = min(int(channel.t.searchsorted(end_t - self.sense.window_s)), last)
-            count = last + 1 - first
-            channel.window = channel.rows[first : last + 1].sum(axis=0) / count
-            channel.window_t = float(channel.t[first : last + 1].sum()) / count
+            rows = channel.rows[first : last + 1]
+            # A stuck sensor is known by repeating itself exactly, which the rounding of a mean would hide.
+            channel.window = rows[0] if (rows == rows[0]).all() else rows.sum(axis=0) / len(rows)
+            channel.window_t = float(channel.t[first : last + 1].sum()) / len(rows)
         else:
             channel.window, channel.window_t = channel.rows[last], channel.t.item(last)
 

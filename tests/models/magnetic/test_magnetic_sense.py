@@ -160,10 +160,11 @@ def test_a_hint_is_believed_only_as_far_as_the_field_bears_it_out(bundle, drive)
         assert scores_after(start + shift).is_confidently_wrong[early].mean() < 0.02
 
 
-def test_a_reading_that_repeats_exactly_on_the_move_is_no_evidence(bundle, drive):
+@pytest.mark.parametrize("stuck", range(41, 51))  # each value rounds differently in a mean
+def test_a_reading_that_repeats_exactly_on_the_move_is_no_evidence(bundle, drive, stuck):
     pool, (field,), spoke = Pool(0, MagneticSense(bundle.senses[0], bundle.site), 1.0), drive.of(Magnetic), []
     for n in range(0, 100, 10):
-        pool.sense.hear(replace(field[n : n + 10], field_ut=field.field_ut[[min(n, 50)] * 10]))
+        pool.sense.hear(replace(field[n : n + 10], field_ut=field.field_ut[[min(n, stuck)] * 10]))
         pool.gather(now := field.t[n + 9])
         spoke.append(pool.in_passing(now, n / 50, None, True) is not None)
     assert spoke == [True] * 6 + [False] * 4
