@@ -3,13 +3,14 @@
 A held-out place says something about the error only if the rest of the survey covers it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from firmware_bridge.readings import Csi
 from models.recording import Recording
 from models.site.prior import thinned
 from models.training.motion import is_walked, usual_speed
@@ -95,9 +96,10 @@ def split(recordings: list[Recording], most_folds: int) -> Split:
         np.array([take.positions.mean(axis=0) for take in recordings]),
         np.arange(len(recordings)),
     )
-    if all(take.point for take in recordings) and grid_spacing_m(recordings):
+    if is_grid := all(take.point for take in recordings) and grid_spacing_m(recordings) > 0:
         # A body will stand between a grid's points, so all the takes of one point are held out together.
-        middles, group = np.unique(middles, axis=0, return_inverse=True)
+        firsts = [min(same) for same in KDTree(middles).query_ball_point(middles, SAME_POINT_M)]
+        middles, group = np.unique(middles[firsts], axis=0, return_inverse=True)
     by_take = Split("take", recordings, _spread(middles, min(most_folds, len(middles)))[group], covers_m)
     visits = list(dict.fromkeys(take.visit for take in recordings))
     if len(visits) == 1:
@@ -105,6 +107,10 @@ def split(recordings: list[Recording], most_folds: int) -> Split:
     # Neighbouring visits are the most alike, so they are held out together.
     count = min(most_folds, len(visits))
     folds = np.array([visits.index(take.visit) * count // len(visits) for take in recordings])
+    if is_grid and len(set(zip(group, folds, strict=True))) > len(middles):  # visits share points
+        # CSI can also recognise the very spot, so every other point is then held out a visit at a time.
+        later = folds * (group % 2) if any(take.of(Csi) for take in recordings) else 0
+        return replace(by_take, fold=(by_take.fold + later) % len(by_take.folds))
     by_visit = Split("visit", recordings, folds, covers_m)
     return by_visit if by_visit.covered_share() >= VISITS_MUST_COVER * by_take.covered_share() else by_take
 

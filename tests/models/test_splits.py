@@ -1,6 +1,9 @@
-import numpy as np
+from dataclasses import replace
 
-from firmware_bridge.readings import Odometry, Truth
+import numpy as np
+import pytest
+
+from firmware_bridge.readings import Csi, Odometry, Truth
 from models.recording import Recording
 from models.training.splits import split
 
@@ -21,6 +24,34 @@ def test_repeats_of_a_point_land_in_different_folds():
     parts = split([take("day", f"{lap}{x}", (x, 0)) for lap in range(3) for x in range(4)], 4)
     assert parts.by == "take"
     assert all(len({piece.point for piece in parts.kept(fold)}) == 4 for fold in parts.folds)
+
+
+def grid_on(visits, drift_m=0.0):
+    points = np.argwhere(np.ones((4, 4))).tolist()
+    return [take(f"day{n}", f"{x} {y}", (x + n * drift_m, y)) for n in range(visits) for x, y in points]
+
+
+def share_at_kept_points(parts):
+    held_out = zip(parts.pieces, parts.fold, strict=True)
+    return np.mean([parts.distance_m(fold, piece.positions)[0] < 0.2 for piece, fold in held_out])
+
+
+@pytest.mark.parametrize("visits", [1, 2, 3, 6])
+@pytest.mark.parametrize("drift_m", [0.0, 0.01])
+def test_a_grid_is_judged_between_its_points_however_often_it_was_visited(visits, drift_m):
+    parts = split(grid_on(visits, drift_m), 4)
+    assert share_at_kept_points(parts) == 0 and parts.covered_share() == 1
+
+
+@pytest.mark.parametrize("visits", [2, 3, 6])
+def test_a_revisited_grid_of_csi_is_judged_as_often_at_its_points_as_between_them(visits):
+    csi = Csi(t=T[:1], h=np.ones((1, 2, 1, 1), np.complex64), subcarrier_hz=np.array([0.0, 1e6]))
+    parts = split([replace(own, readings=[csi]) for own in grid_on(visits)], 4)
+    assert share_at_kept_points(parts) == 0.5
+
+
+def test_visits_to_different_points_of_a_grid_are_held_out_whole():
+    assert split(grid_on(2, drift_m=0.5), 4).by == "visit"
 
 
 def test_a_lone_take_is_cut_into_blocks_with_gaps():
