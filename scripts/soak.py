@@ -205,6 +205,8 @@ def main(bundle_file: Path, hours: float, area: float, floors: int, seed: int) -
         for totals in soak(agent, [ticks for _, ticks in recorded], hours, np.random.default_rng(seed)):
             click.echo(json.dumps(totals))
             hourly.append(totals)
+        for part in agent.parts:  # they write in the state folder until then
+            part.close()
     if (area, floors) == (DEFAULT_AREA_M2, DEFAULT_FLOORS):
         write_cells(PERFORMANCE, "The hospital", [f"{hours:g}", *cells_of(hourly)])
 
