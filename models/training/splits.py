@@ -124,9 +124,12 @@ def _covers_m(recordings: list[Recording]) -> float:
 
 def grid_spacing_m(recordings: list[Recording]) -> float:
     """Of a survey of standing points. 0 if they are so few that a body is meant to be at one of them."""
-    points = thinned(np.concatenate([take.positions for take in recordings]), SAME_POINT_M)
-    if len(points) < MIN_GRID_POINTS or not recordings[0].has_coordinates:
+    positions = np.concatenate([take.positions for take in recordings])
+    floors = np.concatenate([take.floors for take in recordings])
+    most_on_a_floor = max(len(thinned(positions[floors == name], SAME_POINT_M)) for name in np.unique(floors))
+    if most_on_a_floor < MIN_GRID_POINTS or not recordings[0].has_coordinates:
         return 0.0
+    points = thinned(positions, SAME_POINT_M)
     return float(np.quantile(KDTree(points).query(points, [3])[0], 0.75))
 
 

@@ -54,6 +54,11 @@ def test_visits_to_different_points_of_a_grid_are_held_out_whole():
     assert split(grid_on(2, drift_m=0.5), 4).by == "visit"
 
 
+def test_a_few_points_on_each_of_many_floors_are_no_grid():
+    takes = [replace(own, floor=f"F{own.point[0]}") for own in grid_on(3)]
+    assert share_at_kept_points(split(takes, 4)) == 1
+
+
 def test_a_lone_take_is_cut_into_blocks_with_gaps():
     lone = take("day", "walk")
     parts = split([lone], 4)
